@@ -1,0 +1,1 @@
+"""Resource models, config formats and the resolver between them. No I/O."""

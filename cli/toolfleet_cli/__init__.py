@@ -1,0 +1,1 @@
+"""The `toolfleet` command and local mode."""

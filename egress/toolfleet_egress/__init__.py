@@ -1,0 +1,1 @@
+"""The egress proxy, and the package installer that uses it."""

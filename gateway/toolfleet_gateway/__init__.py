@@ -1,0 +1,1 @@
+"""The sidecar through which every call reaches an MCP server."""

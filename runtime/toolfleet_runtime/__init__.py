@@ -1,0 +1,1 @@
+"""What every serving process needs: listeners, callers, config reload, logs, traces and a way out."""
