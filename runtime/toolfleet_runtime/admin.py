@@ -1,0 +1,72 @@
+"""The routes that every gateway and agent has: health and metrics for anyone, state for the operator."""
+
+import asyncio
+import contextlib
+from typing import Any
+from urllib.parse import parse_qsl
+
+import msgspec
+import prometheus_client
+
+from toolfleet_api.config import LOCAL, OPERATOR, State, digest
+from toolfleet_runtime.asgi import HttpError, Receive, Scope, Send, respond
+from toolfleet_runtime.callers import METADATA_PATH
+from toolfleet_runtime.service import Service
+
+HEALTH_PATHS = ("/healthz", "/readyz", "/metrics")
+_TEXT = b"text/plain; version=0.0.4; charset=utf-8"
+
+
+class Admin:
+    def __init__(self, service: Service[Any], config_digest: str) -> None:
+        self.service = service
+        self.config_digest = config_digest
+        self.blocked: tuple[str, ...] = ()
+        self.stopping = False
+
+    async def health(self, scope: Scope, _: Receive, send: Send) -> None:
+        report = self.service.report
+        if scope["path"] == "/metrics":
+            await respond(send, 200, prometheus_client.generate_latest(), kind=_TEXT)
+        elif scope["path"] == "/readyz" and not report.ready:
+            await respond(send, 503, (report.problem.reason if report.problem else "Starting").encode(), kind=_TEXT)
+        else:
+            await respond(send, 200 if scope["path"] in HEALTH_PATHS else 404, kind=_TEXT)
+
+    async def route(self, scope: Scope, receive: Receive, send: Send) -> None:
+        path, service = scope["path"], self.service
+        if path.startswith("/admin/"):
+            try:
+                await respond(send, 200, msgspec.json.encode(await self._answer(scope)))
+            except HttpError as error:
+                await respond(send, error.status, msgspec.json.encode({"error": error.message}), error.headers)
+        elif path in HEALTH_PATHS and service.config.host.metrics_port is None:
+            await self.health(scope, receive, send)
+        elif path.startswith(METADATA_PATH) and service.config.access.people:
+            await respond(send, 200, msgspec.json.encode(service.doorkeeper.metadata()))
+        else:
+            await service.handle(scope, receive, send)
+
+    async def _answer(self, scope: Scope) -> object:
+        caller = await self.service.doorkeeper.identify(dict(scope["headers"]))
+        if caller.name not in (OPERATOR, LOCAL):
+            raise HttpError(403, "Only the operator may use /admin.")
+        if scope["path"] == "/admin/catalog" and (catalog := self.service.catalog()) is not None:
+            return catalog
+        if scope["path"] != "/admin/state":
+            raise HttpError(404, "There is nothing at this path yet.")
+        query = dict(parse_qsl(scope["query_string"].decode("latin-1")))
+        if query.get("after") == self._version() and query.get("wait", "").isdecimal() and not self.stopping:
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(self.service.changed.wait(), int(query["wait"]))
+        return State(
+            version=self._version(),
+            config=self.config_digest,
+            report=self.service.report,
+            blocked=self.blocked,
+            in_flight=self.service.load.take_peak(),
+            idle_seconds=self.service.load.idle_seconds(),
+        )
+
+    def _version(self) -> str:
+        return digest([self.config_digest, self.service.report, self.blocked])
