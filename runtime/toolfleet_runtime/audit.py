@@ -1,0 +1,112 @@
+"""One JSON line on standard output for each call and each refusal."""
+
+import asyncio
+import atexit
+import contextlib
+import os
+import re
+import sys
+from datetime import UTC, datetime
+
+import msgspec
+
+from toolfleet_runtime import logs
+
+SECRET_PREFIX = "TOOLFLEET_SECRET_"
+MASK = "[redacted]"
+MAX_NAME = 256
+MAX_PAYLOAD = 4096  # characters
+_SCANNED = 1 << 20  # bytes; of a larger encoded payload only the size is logged
+_KEY = r"passw|passphrase|secret|token|api.?key|access.?key|private.?key|authorization|credential|cookie"
+_SECRET_KEY = re.compile(_KEY, re.IGNORECASE)
+_SECRET_TEXT = re.compile(
+    r"(?:bearer|basic) [\w.~+/=-]{8,}|eyJ[\w-]{8,}\.[\w.-]+|\b(?:sk-|gh[opsu]_|github_pat_|xox.-|AKIA)[\w-]{12,}"
+    rf"|(?<=://)[^/\s:@]+:[^/\s@]+(?=@)|-----BEGIN [A-Z ]*PRIVATE KEY[^-]*-----[^-]*"
+    rf"""|(?:{_KEY})\w{{0,16}}["']?\s?[:=]\s?(?:"[^"]*|'[^']*|(?:bearer |basic )?[^\s,&]+)""",
+    re.IGNORECASE,
+)
+_secrets = [value.strip() for name, value in os.environ.items() if name.startswith(SECRET_PREFIX) and value.strip()]
+_waiting = bytearray()
+
+
+class _Line(msgspec.Struct, omit_defaults=True, gc=False):
+    time: datetime
+    audit: str
+    caller: str | None
+    tool: str | None
+    outcome: str
+    duration_ms: float
+    trace_id: str | None
+    user: str | None = None
+    arguments: str | None = None
+    result: str | None = None
+
+
+_encoder = msgspec.json.Encoder()
+
+
+def record(
+    method: str,
+    caller: str | None,
+    tool: str | None,
+    outcome: str,
+    seconds: float = 0,
+    *,
+    user: str | None = None,
+    payloads: tuple[object, object] | None = None,
+) -> None:
+    """Pass `payloads`, the arguments and the result as values or encoded JSON, only under `config.audit_payloads`."""
+    line = _Line(
+        datetime.now(UTC),
+        method[:MAX_NAME],
+        caller,
+        tool and tool[:MAX_NAME],
+        outcome,
+        int(seconds * 1e6) / 1e3,
+        logs.trace_id.get(),
+        user[:MAX_NAME] if user else None,
+    )
+    if payloads:
+        line.arguments, line.result = map(_shown, payloads)
+    if not _waiting:
+        asyncio.get_running_loop().call_soon(flush)  # one write for all the calls of this turn of the loop
+    _encoder.encode_into(line, _waiting, -1)
+    _waiting.append(10)
+
+
+@atexit.register
+def flush() -> None:
+    if _waiting:
+        with contextlib.suppress(OSError, ValueError):
+            sys.stdout.buffer.write(_waiting)
+            sys.stdout.buffer.flush()
+        _waiting.clear()
+
+
+def mask(text: str) -> str:
+    """The text without this process's secrets, or anything that looks like one."""
+    for secret in _secrets:
+        text = text.replace(secret, MASK)
+    return _SECRET_TEXT.sub(MASK, text)
+
+
+def _redact(value: object) -> object:
+    if isinstance(value, dict):
+        return {mask(str(k)): MASK if _SECRET_KEY.search(str(k)) else _redact(v) for k, v in value.items()}
+    if isinstance(value, list | tuple):
+        return [_redact(item) for item in value[:MAX_PAYLOAD]]
+    return mask(value[: 2 * MAX_PAYLOAD]) if isinstance(value, str) else value
+
+
+def _shown(payload: object) -> str | None:
+    if not payload:
+        return None
+    try:
+        if isinstance(payload, bytes | msgspec.Raw):
+            if len(payload) > _SCANNED:
+                return f"[{len(payload)} bytes]"
+            payload = msgspec.json.decode(payload)
+        text = msgspec.json.encode(_redact(payload)).decode()
+    except (ValueError, RecursionError):
+        return "[unreadable]"
+    return text if len(text) <= MAX_PAYLOAD else f"{text[:MAX_PAYLOAD]}…"
