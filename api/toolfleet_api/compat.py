@@ -234,7 +234,8 @@ class _Document:
 
     def parts(self, schemas: Iterable[Schema]) -> list[Json]:
         """All that a value must satisfy, with `$ref` and `allOf` unfolded, and each choice as a part of its own."""
-        parts, queue, seen = [], list(schemas), set()
+        parts: list[Json] = []
+        queue, seen = list(schemas), set()
         for schema in queue:
             if id(schema) not in seen:
                 seen.add(id(schema))
