@@ -108,13 +108,36 @@ class Egress(Record, frozen=True, kw_only=True):
 
     proxy: str  # ADDRESS:PORT
     ticket: str  # what the proxy honours for `hosts`
-    name_server: str
+    name_server: str  # ADDRESS:PORT
     cluster_domain: str
     namespace: str
     hosts: Names = ()  # NAME:PORT, where the name may start with `*.`
     services: Names = ()  # NAME.NAMESPACE
     networks: Names = ()  # CIDRs that NetworkPolicy opens
     internet: bool = False
+
+
+class Ticket(Record, frozen=True, kw_only=True):
+    """What the egress proxy may connect its bearer to. The operator signs it."""
+
+    sub: str
+    hosts: Names = ()  # as in `Egress`; `*:443` is every public host
+    trusted: Names = ()  # NAME:PORT from the chart, which may have a private address
+    networks: tuple[tuple[str, int | None], ...] = ()  # CIDR and port, listed in the spec
+
+
+class Install(Record, frozen=True, kw_only=True):
+    """What the installer alone may know."""
+
+    proxy: str
+    ticket: str
+    env: dict[str, str] = {}
+
+
+class ProxyConfig(Record, frozen=True, kw_only=True):
+    public_keys: Names
+    private_networks: Names = ()
+    cluster_networks: Names = ()
 
 
 class Host(Record, frozen=True, kw_only=True):

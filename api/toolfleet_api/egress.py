@@ -6,12 +6,16 @@ from dataclasses import dataclass
 from ipaddress import IPv6Address, ip_address, ip_network
 from urllib.parse import urlsplit
 
-_LABEL = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?"
+from toolfleet_api.text import LABEL
+
 _OCTET = r"(25[0-5]|2[0-4][0-9]|1[0-9][0-9]|[1-9]?[0-9])"
 _PORT = r"(6553[0-5]|655[0-2][0-9]|65[0-4][0-9]{2}|6[0-4][0-9]{3}|[1-5][0-9]{4}|[1-9][0-9]{0,3})"
 _ADDRESS = rf"({_OCTET}(\.{_OCTET}){{3}}(/(3[0-2]|[12]?[0-9]))?|\[[0-9a-f:]+(/[0-9]{{1,3}})?\])"
-_HOST = rf"(\*\.)?({_LABEL}\.)+[a-z]([-a-z0-9]*[a-z0-9])?"
-PATTERN = rf"^(kubernetes|internet|service:({_LABEL}/)?{_LABEL}|{_ADDRESS}(:({_PORT}|\*))?|{_HOST}(:{_PORT})?)$"
+_HOST = rf"(\*\.)?({LABEL}\.)+[a-z]([-a-z0-9]*[a-z0-9])?"
+PATTERN = rf"^(kubernetes|internet|service:({LABEL}/)?{LABEL}|{_ADDRESS}(:({_PORT}|\*))?|{_HOST}(:{_PORT})?)$"
+
+PROXY_PORT = 3128
+CANARY_PORT = 3129  # open in the proxy but not in its NetworkPolicy: who gets through has no enforcement
 
 # Not the internet: private, shared, link-local, loopback, multicast and translated ranges, and Azure's host agent.
 NOT_PUBLIC = (
@@ -73,7 +77,11 @@ def of_url(url: str, namespace: str, cluster_domain: str) -> Route:
     parts = urlsplit(url)
     host = (parts.hostname or "").rstrip(".")
     port = parts.port or {"http": 80, "https": 443}.get(parts.scheme, 5432)
-    return parse(f"[{host}]:{port}" if ":" in host else f"{host}:{port}", namespace, cluster_domain)
+    return parse(join(host, port), namespace, cluster_domain)
+
+
+def join(host: str, port: int) -> str:
+    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
 
 
 def service_named(host: str, namespace: str, cluster_domain: str) -> ServiceRoute | None:

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from typing import Annotated, Any, ClassVar, Self
 
 import durationpy
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, NonNegativeInt, WithJsonSchema, model_validator
 from pydantic.alias_generators import to_camel
 
-LABEL = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?"
+from toolfleet_api.text import LABEL
 
 Duration = Annotated[str, Field(pattern=r"^([0-9]{1,6}(\.[0-9]{1,3})?(ms|s|m|h|d))+$", max_length=32)]
 Name = Annotated[str, Field(min_length=1, max_length=253)]
@@ -21,9 +21,12 @@ Url = Annotated[
     ),
 ]
 Reference = Annotated[str, Field(pattern=f"^({LABEL}/)?{LABEL}$", max_length=127)]
-Quantity = (
-    Annotated[str, Field(pattern=r"^[0-9]+(\.[0-9]+)?([KMGTPE]i|[mkMGTPE]|[eE][0-9]+)?$")] | Annotated[int, Field(ge=0)]
-)
+_QUANTITY = r"^[0-9]+(\.[0-9]+)?([KMGTPE]i|[mkMGTPE]|[eE][0-9]+)?$"
+Quantity = Annotated[
+    Annotated[str, Field(pattern=_QUANTITY)] | NonNegativeInt | NonNegativeFloat,
+    # A CRD's int-or-string would refuse `cpu: 0.5`, which a pod takes.
+    WithJsonSchema({"x-kubernetes-preserve-unknown-fields": True, "pattern": _QUANTITY, "minimum": 0}),
+]
 FreeForm = dict[str, Any]
 
 

@@ -4,7 +4,8 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from toolfleet_api.fields import LABEL, FreeForm, Model, Name, Quantity, Rule, exactly_one
+from toolfleet_api.fields import FreeForm, Model, Name, Quantity, Rule, exactly_one
+from toolfleet_api.text import LABEL
 
 
 class NameRef(Model):
@@ -152,6 +153,8 @@ class PodFields(Scheduling):
     automount_service_account_token: bool = False
     """Give the container, but never the gateway, a Kubernetes API token. Add `kubernetes` to `sandbox.egress` too."""
     pod_labels: dict[str, str] = Field(default_factory=dict)
-    """Further labels for the pods."""
+    """Further labels for the pods. The chart's `sandbox.allowPodMetadata` must admit each key."""
     pod_annotations: dict[str, str] = Field(default_factory=dict)
-    """Further annotations for the pods."""
+    """Further annotations for the pods. The chart's `sandbox.allowPodMetadata` must admit each key."""
+    termination_grace_period_seconds: Annotated[int, Field(ge=0)] | None = None
+    """How long calls may go on in a stopping pod. Default: the longest timeout, but 45 for a server with a `port`."""

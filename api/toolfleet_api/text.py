@@ -2,6 +2,8 @@
 
 import re
 
+LABEL = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?"  # one label of a DNS name
+
 # Control characters, and the invisible ones that reorder or hide text.
 _ACTIVE = re.compile(
     r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u200b\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff\U000e0000-\U000e007f]"

@@ -5,8 +5,9 @@ from typing import Annotated, ClassVar, Literal, NamedTuple
 from pydantic import AfterValidator, ConfigDict, Field
 
 from toolfleet_api import egress
-from toolfleet_api.fields import LABEL, FreeForm, Globs, Model, Name, Quantity, Rule, Url, exactly_one
+from toolfleet_api.fields import FreeForm, Globs, Model, Name, Quantity, Rule, Url, exactly_one
 from toolfleet_api.pod import KeyRef, PodFields
+from toolfleet_api.text import LABEL
 
 GROUP = "toolfleet.dev"
 API_VERSION = f"{GROUP}/v1alpha1"
