@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import logging
 from typing import Any
 from urllib.parse import parse_qsl
 
@@ -13,6 +14,7 @@ from toolfleet_runtime.asgi import HttpError, Receive, Scope, Send, respond
 from toolfleet_runtime.callers import METADATA_PATH
 from toolfleet_runtime.service import Service
 
+log = logging.getLogger(__name__)
 HEALTH_PATHS = ("/healthz", "/readyz", "/metrics")
 _TEXT = b"text/plain; version=0.0.4; charset=utf-8"
 
@@ -23,6 +25,12 @@ class Admin:
         self.config_digest = config_digest
         self.blocked: tuple[str, ...] = ()
         self.stopping = False
+
+    def block(self, entry: str) -> None:
+        if entry not in self.blocked:
+            log.warning("Refused a connection; to allow it, add %r to spec.sandbox.egress.", entry)
+            self.blocked = (*self.blocked[-9:], entry)
+            self.service.notify()
 
     async def health(self, scope: Scope, _: Receive, send: Send) -> None:
         report = self.service.report

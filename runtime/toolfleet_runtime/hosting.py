@@ -15,6 +15,7 @@ from toolfleet_api.config import CONFIG_FILE, TLS_FILE, digest, unpack
 from toolfleet_runtime import logs
 from toolfleet_runtime.admin import Admin
 from toolfleet_runtime.listener import Listener, bind
+from toolfleet_runtime.name_server import NameServer
 from toolfleet_runtime.service import C, Service
 
 log = logging.getLogger(__name__)
@@ -51,6 +52,8 @@ async def serve(admin: Admin, directory: Path | None, stop: asyncio.Event) -> No
     if where.metrics_port:
         # It stays open to the end: the server's container waits for it to close.
         work.append(health.serve(bind(where.address, where.metrics_port)))
+    if where.egress:
+        work.append(NameServer(lambda: service.config.host.egress, admin.block).serve())
     async with asyncio.TaskGroup() as group:
         background = [group.create_task(job) for job in (*work, service.run())]
         serving = group.create_task(calls.serve(sockets))
@@ -77,7 +80,7 @@ async def _follow(admin: Admin, directory: Path, tls: ssl.SSLContext | None) -> 
                 tls.load_cert_chain(directory / TLS_FILE)
             if digest(packed) != admin.config_digest:
                 service.reconfigure(unpack(packed, type(service.config)))
-                admin.config_digest = digest(packed)
+                admin.config_digest, admin.blocked = digest(packed), ()
                 service.notify()
         except (OSError, ValueError, EOFError) as error:
             log.error("Keeping the old config, since the new one cannot be read: %s", error)
