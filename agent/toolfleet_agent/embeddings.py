@@ -38,7 +38,9 @@ class Embedder:
 
         self._tokenizer = Tokenizer.from_file(_path(TOKENIZER)).compile()
         options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = 1  # the default is a thread for each of the node's cores, whatever the pod's limit
+        options.intra_op_num_threads = (
+            1  # the default is a thread for each of the node's cores, whatever the pod's limit
+        )
         self._session = onnxruntime.InferenceSession(_path(WEIGHTS), options, ["CPUExecutionProvider"])
 
     def __call__(self, text: str) -> Vectors:

@@ -1,0 +1,1 @@
+"""Model APIs. Each module loads its SDK, so only those in use are imported."""

@@ -1,0 +1,117 @@
+"""Ranks tools for a query, by words (BM25) and by meaning (a small sentence model)."""
+
+import contextlib
+import logging
+import re
+import tempfile
+import threading
+import zipfile
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import bm25s
+import numpy as np
+import Stemmer
+from bm25s.stopwords import STOPWORDS_EN
+
+from toolfleet_agent import embeddings
+from toolfleet_agent.embeddings import Vectors
+from toolfleet_api.config import Json, digest
+from toolfleet_api.text import one_line
+
+MAX_TEXT = 4000  # characters of a description or a query that count
+WORDS_WEIGHT = 0.3
+_CACHED = 20_000  # vectors in a cache file
+_UNSPACED = "\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"  # Japanese, Chinese, Korean
+_WORD = re.compile(rf"([{_UNSPACED}]+)|[^\W_{_UNSPACED}]{{2,}}")
+_STOPWORDS = frozenset(STOPWORDS_EN)
+_local = threading.local()  # a stemmer is not safe to share
+logging.getLogger("bm25s").setLevel(logging.WARNING)
+
+
+def _spaced(name: str) -> str:
+    return re.sub(r"[_\-/.:]+|(?<=[a-z0-9])(?=[A-Z])", " ", name)
+
+
+def _terms(text: str) -> list[str]:
+    """Stems, and for scripts without spaces each character and each pair of neighbours."""
+    if not hasattr(_local, "stemmer"):
+        _local.stemmer = Stemmer.Stemmer("english")
+    terms: list[str] = []
+    for word in _WORD.finditer(_spaced(text).casefold()):
+        if run := word[1]:
+            terms += [*run, *(run[start : start + 2] for start in range(len(run) - 1))]
+        elif word[0] not in _STOPWORDS:
+            terms.append(_local.stemmer.stemWord(word[0]))
+    return terms
+
+
+def _standardised(scores: Vectors) -> Vectors:
+    standardised: Vectors = (scores - scores.mean()) / (scores.std() or 1)
+    return standardised
+
+
+class SearchIndex:
+    """`tools` are pairs of a server's name and an MCP tool. `cache` is a file that keeps vectors between processes."""
+
+    def __init__(self, tools: Sequence[tuple[str, Json]], cache: Path | None = None, *, embed: bool = True) -> None:
+        self.problem: str | None = None  # why it ranks by words alone
+        self._texts = [
+            f"{_spaced(server)} {_spaced(tool['name'])}: {tool.get('description') or ''}".strip()[:MAX_TEXT]
+            for server, tool in tools
+        ]
+        self._vectors: Vectors | None = None
+        self._words = bm25s.BM25()
+        if tools:
+            self._words.index([_terms(text) or ["-"] for text in self._texts], show_progress=False)
+        if tools and embed:
+            known = _read(cache) if cache else {}
+            count = len(known)
+            self.embed(known)
+            if cache and len(known) > count:
+                _write(cache, known)
+
+    def embed(self, known: dict[str, Vectors], wanted: Callable[[], bool] = lambda: True) -> list[str]:
+        """Adds meaning to the ranking. Takes vectors from `known` and puts new ones there. Returns the keys in use."""
+        keys = [digest([embeddings.REVISION, text]) for text in self._texts]
+        try:
+            embedder = embeddings.embedder()
+        except Exception as error:
+            self.problem = f"Ranking by words alone, since the search model cannot be loaded: {one_line(str(error))}"
+            return keys
+        for key, text in zip(keys, self._texts, strict=True):
+            if not wanted():
+                return keys
+            if key not in known:
+                known[key] = embedder(text)
+        self._vectors = np.array([known[key] for key in keys])
+        return keys
+
+    def search(self, query: str, limit: int = 10) -> list[tuple[int, float]]:
+        """Positions in `tools`, with their scores, the best first."""
+        query = query.strip()[:MAX_TEXT]
+        if not self._texts or not query:
+            return []
+        scores = words = self._words.get_scores(_terms(query) or ["?"])
+        if self._vectors is not None:
+            meaning = np.einsum("ij,j", self._vectors, embeddings.embedder()(query))  # BLAS would start threads
+            scores = WORDS_WEIGHT * _standardised(words) + (1 - WORDS_WEIGHT) * _standardised(meaning)
+        best = np.argsort(-scores, kind="stable")[: max(limit, 0)]
+        return [(int(i), float(scores[i])) for i in best if self._vectors is not None or scores[i] > 0]
+
+
+def _read(cache: Path) -> dict[str, Vectors]:
+    try:
+        with np.load(cache) as stored:
+            return dict(zip(stored["keys"].tolist(), stored["vectors"], strict=True))
+    except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile):
+        return {}
+
+
+def _write(cache: Path, known: dict[str, Vectors]) -> None:
+    keys = list(known)[-_CACHED:]
+    with contextlib.suppress(OSError):  # a cache that cannot be written only costs time
+        cache.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.NamedTemporaryFile(dir=cache.parent, delete=False) as file:
+            np.savez(file, keys=keys, vectors=np.array([known[key] for key in keys]))
+        Path(file.name).replace(cache)

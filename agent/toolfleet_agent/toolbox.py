@@ -1,0 +1,123 @@
+"""One name space for every kind of tool, and the one door through which they are called."""
+
+import logging
+from collections.abc import Awaitable, Iterable, Iterator
+
+import msgspec
+
+from toolfleet_agent.calculate import calculate_tool
+from toolfleet_agent.delegation import agent_tool
+from toolfleet_agent.functions import module_tools
+from toolfleet_agent.messages import cut, parse_arguments
+from toolfleet_agent.names import hashed_name
+from toolfleet_agent.peers import Peers
+from toolfleet_agent.schemas import MAX_TOOLS, Provider
+from toolfleet_agent.servers import resource_tools, server_tools
+from toolfleet_agent.tools import BadArgument, Origin, Paused, Result, Tool
+from toolfleet_api.config import AgentConfig, Json, LocalTools, Problem, matches
+from toolfleet_api.text import one_line
+from toolfleet_runtime.audit import mask
+
+log = logging.getLogger(__name__)
+SEARCH = "search_tools"
+
+
+class Misconfigured(Exception):
+    def __init__(self, reason: str, message: str) -> None:
+        super().__init__(message)
+        self.problem = Problem(reason=reason, message=one_line(mask(message), 600))
+
+
+class Toolbox:
+    """Tools under the names that models see."""
+
+    def __init__(self, tools: Iterable[Tool]) -> None:
+        self.tools: dict[str, Tool] = {}
+        self._by_path: dict[str, Tool] = {}
+        for tool in tools:
+            if tool.function in self.tools or tool.function == SEARCH:
+                tool.function = hashed_name(tool.server, tool.name)
+            self.tools[tool.function] = self._by_path[f"{tool.server}/{tool.name}"] = tool
+
+    def definitions(self, provider: Provider, names: Iterable[str] | None = None) -> list[Json]:
+        """The `tools` of a request to that provider."""
+        chosen = list(self.tools if names is None else names)
+        if provider == "openai" and len(chosen) > MAX_TOOLS:
+            raise ValueError(f"OpenAI takes {MAX_TOOLS} tools, not {len(chosen)}; choose some with `names`.")
+        return [self.tools[name].definition(provider) for name in chosen]
+
+    async def call(
+        self, name: str, arguments: Json | str, *, approved: bool = False, origin: Origin | None = None
+    ) -> Result:
+        """Runs a model's call. Whatever goes wrong is a result, for the model to see."""
+        tool, parsed = self.tools.get(name), parse_arguments(arguments) if isinstance(arguments, str) else arguments
+        if tool is None:
+            return Result(f"There is no tool named {one_line(name, 100)!r}. Use one that is offered.", error=True)
+        if parsed is None:
+            return Result(f"The arguments are not a JSON object: {cut(str(arguments), 500)}", error=True)
+        if tool.guarded and not approved:
+            return Result("This call needs approval, and did not run.", error=True)
+        origin = origin or Origin()
+        result = await observed(tool.run(parsed, origin))
+        other = self._by_path.get(tool.fallback or "") if result.down else None
+        if other is None or other.guarded:  # an approval is for one tool alone
+            return result
+        note = f"{tool.server} is down, so {tool.fallback} was called in place of {tool.name}."
+        result = await observed(other.run(parsed, origin))
+        return msgspec.structs.replace(result, text=f"[{note}]\n{result.text}", note=note)
+
+
+async def observed(work: Awaitable[Result]) -> Result:
+    try:
+        return await work
+    except BadArgument as error:
+        return Result(str(error), error=True)
+    except Paused:
+        raise
+    except Exception as error:
+        log.exception("A tool call failed unexpectedly")
+        return Result(f"The call failed ({type(error).__name__}). It may have taken effect.", error=True)
+
+
+def of_agent(config: AgentConfig, peers: Peers) -> Toolbox:
+    return Toolbox(
+        [
+            *resource_tools(peers, config.servers),
+            *(tool for server in config.servers for tool in server_tools(peers, server)),
+            *(agent_tool(peers, agent) for agent in config.agents),
+            *_local_tools(config.local),
+        ]
+    )
+
+
+def _local_tools(entries: Iterable[LocalTools]) -> Iterator[Tool]:
+    """A function that several entries reach, even through different modules, is guarded if any of them says so."""
+    allowed: dict[str, Tool] = {}
+    guarded: set[str] = set()
+    for entry in entries:
+        tools = _load(entry.module) if entry.module else [calculate_tool()]
+        for glob in entry.approval:
+            if not (names := {tool.name for tool in tools if matches(tool.name, [glob])}):
+                message = f"requireApproval: {glob!r} matches no tool of {entry.module or entry.native}."
+                raise Misconfigured("UnknownTool", f"{message} Correct the name, or remove it.")
+            guarded |= names
+        for tool in tools:
+            if matches(tool.name, entry.allow):
+                known = allowed.setdefault(tool.name, tool)
+                if known.source is not tool.source:
+                    message = f"Two in-process tools are named {tool.name!r}; rename one with @tool(name=...)."
+                    raise Misconfigured("DuplicateTool", message)
+    for tool in allowed.values():
+        tool.guarded = tool.name in guarded
+        yield tool
+
+
+def _load(module: str) -> list[Tool]:
+    try:
+        tools = module_tools(module)
+    except (Exception, SystemExit) as error:
+        message = f"The module {module} cannot be loaded: {type(error).__name__}: {error}. Check spec.image."
+        raise Misconfigured("ImportFailed", message) from None
+    if not tools:
+        raise Misconfigured("ImportFailed", f"The module {module} has no function under @tool.")
+    return tools
