@@ -73,11 +73,19 @@ def parse(entry: str, namespace: str, cluster_domain: str) -> Route:
     return service_named(host, namespace, cluster_domain) or HostRoute(host, int(port))
 
 
-def of_url(url: str, namespace: str, cluster_domain: str) -> Route:
+def authority(url: str) -> str:
+    """A URL's HOST:PORT."""
     parts = urlsplit(url)
-    host = (parts.hostname or "").rstrip(".")
-    port = parts.port or {"http": 80, "https": 443}.get(parts.scheme, 5432)
-    return parse(join(host, port), namespace, cluster_domain)
+    return join((parts.hostname or "").rstrip("."), parts.port or {"http": 80, "https": 443}.get(parts.scheme, 5432))
+
+
+def of_url(url: str, namespace: str, cluster_domain: str) -> Route:
+    return parse(authority(url), namespace, cluster_domain)
+
+
+def alone(address: str) -> str:
+    """The CIDR of one address."""
+    return str(ip_network(address))
 
 
 def join(host: str, port: int) -> str:

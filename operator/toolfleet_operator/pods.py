@@ -1,0 +1,113 @@
+"""A pod as a reconcile sees it, and what is wrong with it."""
+
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+from toolfleet_api.config import Failure, Json, Problem, State
+from toolfleet_api.names import SERVING_LABEL
+from toolfleet_api.workload import GROUP
+
+REVISION_LABEL = f"{GROUP}/revision"
+TEMPLATE = f"{GROUP}/template"
+_SCHEDULING_TIME = 20  # seconds that a volume may take to bind, or a predecessor to go
+_PULL_FAILURES = ("ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull")
+_START_FAILURES = ("CreateContainerConfigError", "CreateContainerError", "RunContainerError")
+
+
+@dataclass(frozen=True)
+class Pod:
+    obj: Json
+    state: State | None = None  # None until the pod has answered
+    changed_at: float = 0  # when its catalog was first seen as it is now
+    fault: str | None = None  # why it has not answered for a while
+
+    @property
+    def name(self) -> str:
+        return str(self.obj["metadata"]["name"])
+
+    @property
+    def address(self) -> str | None:
+        return None if self.ended else self.obj.get("status", {}).get("podIP")
+
+    @property
+    def ended(self) -> bool:
+        return self.obj.get("status", {}).get("phase") in ("Failed", "Succeeded")
+
+    @property
+    def leaving(self) -> bool:
+        return "deletionTimestamp" in self.obj["metadata"]
+
+    @property
+    def revision(self) -> str:
+        return str(self.obj["metadata"]["labels"].get(REVISION_LABEL, ""))
+
+    @property
+    def template(self) -> str:
+        return str(self.obj["metadata"]["annotations"].get(TEMPLATE, ""))
+
+    @property
+    def serving(self) -> bool:
+        return self.obj["metadata"]["labels"].get(SERVING_LABEL) == "true" and not self.leaving and not self.ended
+
+    @property
+    def ready(self) -> bool:
+        healthy = self.state is None or self.state.report.ready
+        return self.serving and healthy and self.condition("Ready").get("status") == "True"
+
+    def condition(self, name: str) -> Json:
+        return next((c for c in self.obj.get("status", {}).get("conditions", []) if c["type"] == name), {})
+
+    def containers(self) -> list[Json]:
+        status = self.obj.get("status", {})
+        return [*status.get("initContainerStatuses", []), *status.get("containerStatuses", [])]
+
+    def logs(self, container: str) -> str:
+        return f"See `kubectl logs -n {self.obj['metadata']['namespace']} {self.name} -c {container}`."
+
+
+def diagnose(pod: Pod) -> Problem | None:
+    """Why the pod does not work, if it is more than being new."""
+    for container in pod.containers():
+        if problem := _of_container(pod, container):
+            return problem
+    age = datetime.now(UTC) - datetime.fromisoformat(pod.obj["metadata"]["creationTimestamp"])
+    scheduled = pod.condition("PodScheduled")
+    if scheduled.get("reason") == "Unschedulable" and age.total_seconds() > _SCHEDULING_TIME:
+        return Problem(reason="Unschedulable", message=f"Pod {pod.name} fits no node: {scheduled.get('message')}")
+    if pod.state and not pod.state.report.ready and (problem := pod.state.report.problem):
+        names = [container["name"] for container in pod.obj["spec"]["containers"]]
+        return Problem(reason=problem.reason, message=f"{problem.message} {pod.logs(names[-1])}")
+    if pod.fault and pod.condition("Ready").get("status") == "True":
+        return Problem(reason="PodUnreachable", message=f"The operator cannot reach pod {pod.name}: {pod.fault}")
+    return None
+
+
+def _of_container(pod: Pod, container: Json) -> Problem | None:
+    name, waiting = container["name"], container["state"].get("waiting", {})
+    if waiting.get("reason") in _PULL_FAILURES:
+        message = f"Cannot pull image {container['image']}; check its name and imagePullSecrets."
+        return Problem(reason="ImagePullFailed", message=f"{message} `kubectl describe pod {pod.name}` has details.")
+    if waiting.get("reason") in _START_FAILURES:
+        return Problem(reason="CannotStart", message=f"Container {name} cannot start: {waiting.get('message')}")
+    last = container.get("lastState", {}).get("terminated")
+    end = container["state"].get("terminated") or (None if container["ready"] else last)
+    if end is None or (name == "install" and end["exitCode"] == 0):
+        return None
+    if end.get("reason") == "OOMKilled":
+        message = f"Container {name} ran out of memory and was killed; raise spec.resources.limits.memory."
+        return Problem(reason="OutOfMemory", message=message)
+    reason = {"install": "InstallFailed", "server": "ServerCrashed"}.get(name, "Crashed")
+    return Problem(reason=reason, message=f"Container {name} exited with code {end['exitCode']}. {pod.logs(name)}")
+
+
+def last_failure(pods: list[Pod]) -> str | None:
+    failures = [pod.state.report.failure for pod in pods if pod.state and pod.state.report.failure]
+    for container in (container for pod in pods for container in pod.containers() if container["name"] == "server"):
+        if (end := container.get("lastState", {}).get("terminated")) and end.get("finishedAt"):
+            at = datetime.fromisoformat(end["finishedAt"]).timestamp() + 2  # wins over the gateway's view of that end
+            failures.append(Failure(at=at, exit_code=end["exitCode"], out_of_memory=end.get("reason") == "OOMKilled"))
+    if not failures:
+        return None
+    latest = max(failures, key=lambda failure: failure.at)
+    how = "ran out of memory and was killed" if latest.out_of_memory else f"exited with code {latest.exit_code}"
+    return f"The server {how} at {datetime.fromtimestamp(latest.at, UTC):%Y-%m-%dT%H:%MZ}."

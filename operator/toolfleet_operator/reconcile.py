@@ -1,0 +1,87 @@
+"""One reconcile, from the cached resource to its status and events."""
+
+import contextlib
+from datetime import UTC, datetime
+
+from toolfleet_api.config import Json, Problem
+from toolfleet_api.grants import Resource
+from toolfleet_api.server import MCPServer
+from toolfleet_operator import agents, metrics, servers
+from toolfleet_operator.context import Context, Notes
+from toolfleet_operator.kinds import EVENT, POD, RESOURCES, Key
+from toolfleet_operator.kube import ApiError
+from toolfleet_operator.verdict import Stall, Verdict, holds, next_status, transitions
+
+CONDITIONS = ("Ready", "Reconciling", "Stalled")
+RETRY = 15  # seconds, for causes that no watch reports
+_CONCLUDED = ("conditions", "observedGeneration")
+
+
+async def reconcile(ctx: Context, key: Key) -> None:
+    obj, resource = ctx.cache.get(RESOURCES[key.role], key.ref), ctx.view.resource(key)
+    if obj is None or (resource is None and key not in ctx.view.invalid):
+        ctx.forget(key)
+        for name in CONDITIONS:
+            with contextlib.suppress(KeyError):
+                metrics.CONDITIONS.remove(RESOURCES[key.role].name, *key.ref, name)
+        return
+    old, notes = obj.get("status", {}), ctx.notes_for(key, obj["metadata"]["uid"])
+    try:
+        if resource is None:
+            raise Stall("InvalidSpec", ctx.view.invalid[key])
+        verdict = await _act(ctx, key, resource, notes)
+    except Stall as stall:
+        ready = holds(old, "Ready") and any(pod.ready for pod in notes.pods)
+        why = Problem(reason="Serving", message="The pods of an earlier spec take calls.") if ready else stall.problem
+        fields = {name: value for name, value in old.items() if name not in _CONCLUDED}
+        verdict = Verdict(ready, why, stalled=stall.problem, fields=fields)
+        ctx.queue.add_later(key, RETRY)
+    if verdict.reconciling:
+        ctx.queue.add_later(key, RETRY)
+    # After a restart, wait for the pods' word before changing what the last operator said.
+    if notes.heard or not any(pod.address and not (pod.leaving or pod.state or pod.fault) for pod in notes.pods):
+        notes.heard = True
+        await _publish(ctx, key, obj, verdict)
+
+
+async def _act(ctx: Context, key: Key, resource: Resource, notes: Notes) -> Verdict:
+    scaled = isinstance(resource, MCPServer) and resource.spec.autoscale is not None
+    notes.pods = ctx.probes.follow(key, resource, ctx.cache.owned(POD, key), closely=scaled)
+    if notes.pods_changed:
+        notes.pods_changed.set()
+        notes.pods_changed = None
+    try:
+        if isinstance(resource, MCPServer):
+            return await servers.reconcile(ctx, resource, notes)
+        return await agents.reconcile(ctx, resource, notes)
+    except ApiError as error:
+        # Server-side apply answers 500 to a field that its schema lacks.
+        refused = error.status in (400, 403, 413, 422) or "typed patch" in str(error)
+        if refused and "being terminated" not in str(error):
+            raise Stall("Rejected", f"The API server refuses an object made from this spec: {error}") from error
+        raise
+
+
+async def _publish(ctx: Context, key: Key, obj: Json, verdict: Verdict) -> None:
+    kind, old, now = RESOURCES[key.role], obj.get("status", {}), f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ}"
+    new = next_status(old, verdict, obj["metadata"]["generation"], now)
+    for name in CONDITIONS:
+        metrics.CONDITIONS.labels(kind.name, *key.ref, name).set(holds(new, name))
+    if new == old:
+        return
+    identity = {"namespace": key.ref.namespace, "name": key.ref.name, "uid": obj["metadata"]["uid"]}
+    head = {"apiVersion": kind.api_version, "kind": kind.name}
+    ctx.cache.put(kind, await ctx.kube.apply(kind, head | {"metadata": identity, "status": new}, "/status"))
+    for severity, what in transitions(old, new):
+        event = {
+            "metadata": {"generateName": f"{key.ref.name}-"},
+            "involvedObject": head | identity,
+            "type": severity,
+            "reason": what.reason,
+            "message": what.message,
+            "source": {"component": "toolfleet"},
+            "firstTimestamp": now,
+            "lastTimestamp": now,
+            "count": 1,
+        }
+        await ctx.kube.request("POST", EVENT.path(key.ref.namespace), event)

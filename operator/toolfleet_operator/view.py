@@ -1,0 +1,136 @@
+"""The fleet as models, kept in step with the cache, and who must be reconciled when something changes."""
+
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+
+from pydantic import ValidationError
+
+from toolfleet_api import grants, names, resolver
+from toolfleet_api.agent import Agent
+from toolfleet_api.config import Catalog, Json
+from toolfleet_api.grants import Fleet, Resource
+from toolfleet_api.server import MCPServer
+from toolfleet_api.workload import Ref
+from toolfleet_operator import revisions
+from toolfleet_operator.cache import Cache, owner_of
+from toolfleet_operator.kinds import AGENT, CONFIG_MAP, REVISION, SERVER, Key, Kind
+from toolfleet_operator.revisions import History
+
+Need = tuple[Kind, Ref]
+
+
+def key_of(resource: Resource) -> Key:
+    return Key(resource.role, resource.ref)
+
+
+class View:
+    def __init__(self, wake: Callable[[Key], None]) -> None:
+        self._wake = wake
+        self.cache = Cache(self._changed)
+        self._servers: dict[Ref, MCPServer] = {}
+        self._agents: dict[Ref, Agent] = {}
+        self._catalogs: dict[Ref, Catalog] = {}
+        self.fleet = Fleet(self._servers, self._agents, self._catalogs)
+        self.histories: dict[Ref, History] = {}
+        self.invalid: dict[Key, str] = {}
+        self.wanted_at: dict[Ref, float] = {}  # when somebody last asked for a sleeping server
+        self._needs: dict[Key, frozenset[Need]] = {}
+        self._needed_by: dict[Need, set[Key]] = defaultdict(set)
+
+    def resource(self, key: Key) -> Resource | None:
+        return (self._servers if key.role == "server" else self._agents).get(key.ref)
+
+    def everyone(self) -> list[Key]:
+        return [*map(key_of, self._servers.values()), *map(key_of, self._agents.values())]
+
+    def status(self, resource: Resource) -> Json:
+        obj = self.cache.get(SERVER if resource.role == "server" else AGENT, resource.ref)
+        return obj.get("status", {}) if obj else {}
+
+    def needs(self, key: Key, objects: Iterable[Need]) -> None:
+        """Reconcile `key` whenever one of these comes, changes or goes."""
+        old, new = self._needs.pop(key, frozenset()), frozenset(objects)
+        for need in old - new:
+            self._needed_by[need].discard(key)
+            if not self._needed_by[need]:
+                del self._needed_by[need]
+        for need in new - old:
+            self._needed_by[need].add(key)
+        if new:
+            self._needs[key] = new
+
+    def wake_users(self, target: Resource) -> None:
+        for agent in self._agents.values():
+            # What an Agent needs can depend on Agents several calls away.
+            if grants.named_agents(agent) if isinstance(target, Agent) else grants.wanted(agent, target):
+                self._wake(key_of(agent))
+
+    def _changed(self, kind: Kind, ref: Ref, old: Json | None, new: Json | None) -> None:
+        if kind in (SERVER, AGENT):
+            self._resource_changed(Key("server" if kind == SERVER else "agent", ref), old, new)
+        for owner in {owner_of(obj) for obj in (old, new) if obj}:
+            if owner:
+                self._child_changed(kind, owner, old, new)
+        for key in self._needed_by.get((kind, ref), ()):
+            self._wake(key)
+
+    def _child_changed(self, kind: Kind, owner: Key, old: Json | None, new: Json | None) -> None:
+        self._wake(owner)
+        if kind == REVISION:
+            self._load_history(owner.ref)
+        elif kind == CONFIG_MAP and old and new:
+            before, after = (obj["metadata"]["annotations"].get(names.WAKE_ANNOTATION) for obj in (old, new))
+            if before != after:
+                self.wanted_at[owner.ref] = time.monotonic()
+
+    def _resource_changed(self, key: Key, old: Json | None, new: Json | None) -> None:
+        self._wake(key)
+        if _essence(old) != _essence(new):
+            self._wake_neighbours(self.resource(key))
+            self._parse(key, new)
+            self._wake_neighbours(self.resource(key))
+        elif resource := self.resource(key):
+            self.wake_users(resource)
+
+    def _wake_neighbours(self, resource: Resource | None) -> None:
+        if resource:
+            self.wake_users(resource)
+        for target, _ in grants.targets(resource, self.fleet) if isinstance(resource, Agent) else ():
+            self._wake(key_of(target))
+
+    def _parse(self, key: Key, obj: Json | None) -> None:
+        (self._servers if key.role == "server" else self._agents).pop(key.ref, None)
+        self.invalid.pop(key, None)
+        if obj and "deletionTimestamp" not in obj["metadata"]:
+            manifest = {field: obj[field] for field in ("apiVersion", "kind", "metadata", "spec")}
+            try:
+                if key.role == "server":
+                    self._servers[key.ref] = MCPServer.model_validate(manifest)
+                else:
+                    self._agents[key.ref] = Agent.model_validate(manifest)
+            except ValidationError as error:
+                self.invalid[key] = "; ".join(f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors())
+        if key.role == "server":
+            self._load_history(key.ref)
+
+    def records(self, server: MCPServer) -> list[Json]:
+        """Oldest first. A deleted namesake's are not this server's."""
+        found = self.cache.owned(REVISION, key_of(server))
+        mine = [
+            r for r in found if any(o["uid"] == server.metadata.uid for o in r["metadata"].get("ownerReferences", []))
+        ]
+        return sorted(mine, key=lambda record: record["revision"])
+
+    def _load_history(self, ref: Ref) -> None:
+        before, server = self._catalogs.pop(ref, None), self._servers.get(ref)
+        self.histories.pop(ref, None)
+        if server and (records := self.records(server)):
+            history = self.histories[ref] = revisions.restore(records[-1]["data"])
+            self._catalogs[ref] = resolver.published(server, history.accepted[0].catalog or Catalog())
+        if server and before != self._catalogs.get(ref):
+            self.wake_users(server)
+
+
+def _essence(obj: Json | None) -> object:
+    return obj and [obj["metadata"].get(field) for field in ("uid", "generation", "labels", "deletionTimestamp")]

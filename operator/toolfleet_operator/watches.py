@@ -1,0 +1,91 @@
+"""Fills the cache and keeps it true: kopf watches, and a slow relist checks on kopf."""
+
+import asyncio
+import logging
+from collections.abc import Callable, Coroutine
+from typing import Any
+
+import kopf
+
+from toolfleet_api.config import Names
+from toolfleet_api.workload import Ref
+from toolfleet_operator.cache import Cache, ref_of
+from toolfleet_operator.kinds import WATCHED, Kind
+from toolfleet_operator.kube import Kube
+
+log = logging.getLogger(__name__)
+GRACE = 20  # seconds that a watch may lag behind a list
+
+
+async def fill(kube: Kube, cache: Cache, namespaces: Names) -> None:
+    """kopf does not tell when its own lists are whole, and a reconcile on half a cache would revoke grants."""
+    for kind in WATCHED:
+        for namespace in namespaces or (None,):
+            async for obj in kube.each(kind, namespace):
+                cache.put(kind, obj)
+
+
+async def watch(cache: Cache, namespaces: Names, started: Callable[[], None]) -> None:
+    """kopf takes the process's signals as it starts; `started` can take them back."""
+
+    async def on_startup(**_: Any) -> None:
+        started()
+
+    registry, settings = kopf.OperatorRegistry(), kopf.OperatorSettings()
+    settings.posting.enabled = False
+    settings.scanning.disabled = True
+    settings.watching.chunk_size = 200
+    settings.watching.server_timeout = 600
+    settings.queueing.idle_timeout = 0.01
+    kopf.on.startup(registry=registry)(on_startup)
+    kopf.on.login(registry=registry)(kopf.login_with_service_account)
+    for kind in WATCHED:
+        group, _, version = kind.api_version.rpartition("/")
+        kopf.on.event(group, version, kind.plural, id=kind.plural, registry=registry)(_handler(cache, kind))
+        if kind.labels:
+            settings.watching.label_selectors[group, version, kind.plural] = kind.labels
+        if kind.fields:
+            settings.watching.field_selectors[group, version, kind.plural] = kind.fields
+    await kopf.operator(
+        registry=registry,
+        settings=settings,
+        standalone=True,
+        clusterwide=not namespaces,
+        namespaces=namespaces,
+    )
+
+
+def _handler(cache: Cache, kind: Kind) -> Callable[..., Coroutine[Any, Any, None]]:
+    async def on_event(event: Any, **_: Any) -> None:
+        obj = event["object"]
+        if event["type"] == "DELETED":
+            cache.drop(kind, ref_of(obj), obj["metadata"]["uid"])
+        else:
+            cache.put(kind, obj)
+
+    return on_event
+
+
+async def audit(kube: Kube, cache: Cache, namespaces: Names, grace: float = GRACE) -> list[Kind]:
+    """Returns the kinds whose watch is dead. Also drops what was deleted between two watches, which no event tells."""
+    doubts: list[tuple[Kind, Ref, int, int]] = []
+    for kind in WATCHED:
+        cached, listed = {ref: cache.version(kind, ref) for ref in cache.refs(kind)}, {}
+        for namespace in namespaces or (None,):
+            async for obj in kube.each(kind, namespace, metadata_only=True):
+                listed[ref_of(obj)] = int(obj["metadata"]["resourceVersion"])
+        doubts += [
+            (kind, ref, cached.get(ref, 0), listed.get(ref, 0))
+            for ref in cached.keys() | listed.keys()
+            if cached.get(ref) != listed.get(ref)
+        ]
+    await asyncio.sleep(grace if doubts else 0)
+    dead = []
+    for kind, ref, before, listed_version in doubts:
+        if cache.version(kind, ref) != before:
+            continue
+        if not listed_version:
+            cache.drop(kind, ref)
+        elif kind not in dead and await kube.get(kind, *ref):
+            dead.append(kind)
+    return dead
