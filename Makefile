@@ -3,13 +3,13 @@ PYTHON ?= python3
 # uv trusts what the machine trusts, as pip does.
 export UV_SYSTEM_CERTS := 1
 
-.PHONY: install lint test test-quick test-cluster generate cluster cluster-down demo demo-local bench conformance
+.PHONY: install lint test test-quick test-interop test-cluster generate cluster cluster-down demo demo-local bench conformance
 
 install: .venv/installed
 
 .venv/installed: requirements-dev.txt pyproject.toml
 	test -x $(BIN)/uv || { $(PYTHON) -m venv .venv && $(BIN)/pip install --quiet uv; }
-	$(BIN)/uv pip install --quiet --python $(BIN)/python --requirements requirements-dev.txt
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode --requirements requirements-dev.txt
 	$(BIN)/uv pip install --quiet --python $(BIN)/python --no-deps --editable .
 	touch $@
 
@@ -18,8 +18,33 @@ lint: install
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	$(BIN)/python -m hack.generate --check
 
-test: test-quick test-cluster
+test: test-quick test-interop test-cluster
 
 test-quick: install
 	$(BIN)/pytest --numprocesses 3 --ignore tests/cluster --ignore tests/interop
+
+test-interop: install
+	$(BIN)/pytest tests/interop
+
+test-cluster: cluster
+	. .cluster/env && $(BIN)/pytest tests/cluster
+
+generate: install
+	$(BIN)/python -m hack.generate
+
+cluster: install
+	hack/cluster up
+
+cluster-down:
+	hack/cluster down
+
+demo: install
+	hack/demo
+
+demo-local: install
+	hack/demo --local
+
+conformance: install
+	hack/conformance

@@ -7,17 +7,27 @@ from pathlib import Path
 import yaml
 
 from hack import crds
+from hack.chart_values import Values
 
 ROOT = Path(__file__).parent.parent
 NOTICE = "Written by `make generate`. Do not edit."
 
 
+def _yaml(value: object) -> str:
+    without_aliases = json.loads(json.dumps(value))
+    return yaml.safe_dump(without_aliases, sort_keys=False, width=120)
+
+
 def files() -> dict[str, str]:
     generated = {}
     for kind in crds.KINDS:
-        unaliased = json.loads(json.dumps(crds.definition(kind)))
-        text = f"# {NOTICE}\n{yaml.safe_dump(unaliased, sort_keys=False, width=120)}"
+        text = f"# {NOTICE}\n{_yaml(crds.definition(kind))}"
         generated[f"crds/{kind.plural}.yaml"] = generated[f"charts/toolfleet/definitions/{kind.plural}.yaml"] = text
+    defaults = Values().model_dump(by_alias=True, exclude={"global_"})
+    generated["charts/toolfleet/values.yaml"] = (
+        f"# {NOTICE} docs/reference/chart.md explains each value.\n{_yaml(defaults)}"
+    )
+    generated["charts/toolfleet/values.schema.json"] = json.dumps(Values.model_json_schema(), indent=1) + "\n"
     return generated
 
 
