@@ -1,0 +1,3 @@
+from toolfleet_cli.main import main
+
+main()

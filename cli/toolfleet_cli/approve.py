@@ -1,0 +1,19 @@
+"""`toolfleet approve`"""
+
+from toolfleet_cli.cluster import RESOURCES, Cluster
+from toolfleet_cli.terminal import Failure, show, show_json, tell
+
+
+def approve(cluster: Cluster, name: str, digest: str | None, as_json: bool) -> None:
+    server = cluster.resource("server", name)
+    if not (held := server.get("status", {}).get("held")):
+        raise Failure(f"MCPServer {name} has no held revision.")
+    if digest not in (None, held["digest"]):
+        raise Failure(f"MCPServer {name} now holds {held['digest']}, not {digest}. See `toolfleet status {name}`.")
+    tell("\n".join(["Held changes:", *(f"  {change}" for change in held["changes"])]))
+    tell(f"Agents that use these tools: {', '.join(held['agents']) or 'none'}")
+    cluster.kubectl.patch(RESOURCES["server"], name, {"spec": {"upgrades": {"approve": held["digest"]}}})
+    if as_json:
+        show_json({"server": name} | held)
+    else:
+        show(f"MCPServer {name}: approved {held['digest']}")

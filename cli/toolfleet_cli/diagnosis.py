@@ -1,0 +1,82 @@
+"""Reads how the servers and Agents of a namespace are doing, and why."""
+
+import contextlib
+from concurrent.futures import ThreadPoolExecutor
+
+from pydantic import ValidationError
+
+from toolfleet_api import grants, names
+from toolfleet_api.agent import Agent
+from toolfleet_api.config import Json
+from toolfleet_api.server import MCPServer
+from toolfleet_cli.cluster import RESOURCES, condition, holds
+from toolfleet_cli.fleet import Standing
+from toolfleet_cli.kubectl import Kubectl
+from toolfleet_cli.status import LOG_LINES, link, readable
+from toolfleet_cli.terminal import Failure
+
+
+def standings(kubectl: Kubectl, name: str | None) -> list[Standing]:
+    resources = kubectl.get(",".join(RESOURCES.values()))
+    if not resources:
+        return []
+    namespace, guests = resources[0]["metadata"]["namespace"], []
+    if any("agent" in caller for resource in resources for caller in resource["spec"].get("access", [])):
+        with contextlib.suppress(Failure):  # not everyone may look into other namespaces
+            guests = kubectl.get(RESOURCES["agent"], "--all-namespaces")
+    chosen = [resource for resource in resources if name in (None, resource["metadata"]["name"])]
+    with ThreadPoolExecutor(4) as pool:
+        found = list(pool.map(lambda resource: _standing(kubectl, resource), chosen))
+    link(found, _fleet(resources + guests), lambda ref: ref.name if ref.namespace == namespace else str(ref))
+    return found
+
+
+def _fleet(resources: list[Json]) -> grants.Fleet:
+    servers, agents = {}, {}
+    for resource in resources:
+        with contextlib.suppress(ValidationError):  # written for a later release
+            if resource["kind"] == "Agent":
+                agent = Agent.model_validate(resource)
+                agents[agent.ref] = agent
+            else:
+                server = MCPServer.model_validate(resource)
+                servers[server.ref] = server
+    return grants.Fleet(servers, agents, {})
+
+
+def _standing(kubectl: Kubectl, resource: Json) -> Standing:
+    status, metadata, ready = resource.get("status", {}), resource["metadata"], holds(resource, "Ready")
+    name, stalled = metadata["name"], holds(resource, "Stalled")
+    leading = condition(resource, "Stalled" if stalled else "Ready")
+    standing = Standing(resource["kind"], name, ready, leading.get("reason", "Unknown"), status.get("toolCount"))
+    if not leading:
+        standing.causes.append("The operator has not acted on it.")
+        standing.fixes.append("Check that the operator runs, and that its chart lists this namespace.")
+    reported = [leading, condition(resource, "Ready")] if not ready else [leading] if stalled else []
+    standing.causes += dict.fromkeys(found["message"] for found in reported if found)
+    standing.causes += [*status.get("warnings", []), *filter(None, [status.get("lastFailure")])]
+    if held := status.get("held"):
+        standing.causes += held["changes"]
+        standing.fixes.append(f"Revert the spec, or run: toolfleet approve {name} -n {metadata['namespace']}")
+    if blocked := status.get("blockedEgress"):
+        standing.causes.append("The sandbox refused a connection.")
+        standing.fixes.append(f"If it is wanted, add to spec.sandbox.egress: {', '.join(blocked)}")
+    if not ready or (stalled and not held) or status.get("lastFailure"):
+        with contextlib.suppress(Failure):  # there may be no log yet, or no right to read it
+            standing.log = _last_lines(kubectl, "agent" if resource["kind"] == "Agent" else "server", name)
+    return standing
+
+
+def _last_lines(kubectl: Kubectl, role: str, name: str) -> list[str]:
+    """From the pod that is worst off, and from the first of its containers that has said anything."""
+    pods = kubectl.get("pods", f"--selector={names.pod_label(role)}={name}")
+    if not pods:
+        return []
+    pod = max(pods, key=lambda pod: (not holds(pod, "Ready"), pod["metadata"]["creationTimestamp"]))
+    unfinished = [found for found in pod["status"].get("initContainerStatuses", []) if not found["ready"]]
+    containers = sorted(pod["status"].get("containerStatuses", []), key=lambda found: found["name"] != role)
+    for container in unfinished[:1] or containers:
+        arguments = [pod["metadata"]["name"], f"--container={container['name']}", f"--tail={LOG_LINES}"]
+        if log := kubectl.run("logs", *arguments, "--limit-bytes=20000").decode(errors="replace").splitlines():
+            return list(map(readable, log))
+    return []

@@ -1,0 +1,70 @@
+"""What the commands need of a fleet, whether it runs in a cluster or on this machine."""
+
+import contextlib
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+from toolfleet_api.config import Json
+from toolfleet_cli.endpoint import Connection, Endpoint
+from toolfleet_cli.terminal import Failure
+
+Role = Literal["server", "agent"]
+KINDS = {"server": "MCPServer", "agent": "Agent"}
+
+
+@dataclass
+class Standing:
+    """How one server or Agent is doing."""
+
+    kind: str
+    name: str
+    ready: bool
+    state: str
+    tools: int | None = None
+    uses: list[str] = field(default_factory=list)
+    used_by: list[str] = field(default_factory=list)
+    causes: list[str] = field(default_factory=list)
+    log: list[str] = field(default_factory=list)
+    fixes: list[str] = field(default_factory=list)
+
+
+class Fleet(ABC):
+    incomplete = False  # whether a listing has left out a server that failed to start
+
+    @abstractmethod
+    def tools(self, servers: Sequence[str] = (), partial: bool = False) -> dict[str, list[Json]]:
+        """The tools that the user may call, by server. No names means every server.
+
+        A named server without tools is a failure or, with `partial`, a warning.
+        """
+
+    @abstractmethod
+    def endpoint(self, role: Role, name: str, broken: Endpoint | None = None) -> Endpoint:
+        """Waits until the workload takes calls, at another endpoint than `broken` if there can be one."""
+
+    @abstractmethod
+    def follow(self, changed: Callable[[], None]) -> None:
+        """Calls `changed` whenever `tools` may have another answer. Never returns."""
+
+    @abstractmethod
+    def standings(self, name: str | None) -> list[Standing]: ...
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+    @contextlib.contextmanager
+    def connection(self, role: Role, name: str) -> Iterator[Connection]:
+        """Only connecting is tried again, so a request is never sent twice."""
+        endpoint, attempts = None, 3
+        while True:
+            endpoint = self.endpoint(role, name, endpoint)
+            try:
+                connection = Connection(endpoint, f"{KINDS[role]} {name}")
+                break
+            except OSError as error:
+                if not (attempts := attempts - 1):
+                    raise Failure(f"Cannot connect to {KINDS[role]} {name}: {error}") from None
+        with contextlib.closing(connection):
+            yield connection

@@ -1,0 +1,1 @@
+"""`toolfleet import`: a file becomes entries, and each entry a manifest."""

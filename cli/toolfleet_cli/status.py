@@ -1,0 +1,63 @@
+"""`toolfleet status`"""
+
+import json
+from collections.abc import Callable
+from dataclasses import asdict
+
+from toolfleet_api import grants
+from toolfleet_api.fields import wire_name
+from toolfleet_api.text import one_line
+from toolfleet_api.workload import Ref
+from toolfleet_cli.fleet import Fleet, Standing
+from toolfleet_cli.terminal import Failure, show, show_json, show_table, tell
+
+LOG_LINES = 10
+
+
+def status(fleet: Fleet, name: str | None, as_json: bool) -> None:
+    standings = fleet.standings(name)
+    if name and not standings:
+        raise Failure(f"There is no MCPServer or Agent {name}.")
+    if as_json:
+        show_json([{wire_name(key): value for key, value in asdict(found).items()} for found in standings])
+    elif standings:
+        _describe(standings)
+    else:
+        tell("There are no servers or Agents.")
+
+
+def _describe(standings: list[Standing]) -> None:
+    show_table(["KIND", "NAME", "READY", "STATE", "TOOLS", "LINKS"], list(map(_row, standings)))
+    for standing in standings:
+        if standing.causes:
+            show(f"\n{standing.kind} {standing.name}")
+            for title, lines in (("Cause:", standing.causes), ("Log:", standing.log), ("Fix:", standing.fixes)):
+                for number, line in enumerate(lines):
+                    show(f"  {'' if number else title:7}{one_line(line, 1000)}")
+
+
+def _row(standing: Standing) -> list[str]:
+    links = {"uses": standing.uses, "used by": standing.used_by}
+    tools = "" if standing.tools is None else str(standing.tools)
+    words = "; ".join(f"{relation} {', '.join(others)}" for relation, others in links.items() if others)
+    return [standing.kind, standing.name, str(standing.ready), standing.state, tools, words]
+
+
+def link(standings: list[Standing], fleet: grants.Fleet, name_of: Callable[[Ref], str]) -> None:
+    """Fills in who uses whom."""
+    by_name = {(standing.kind, standing.name): standing for standing in standings}
+    for ref, agent in sorted(fleet.agents.items()):
+        for target, _ in grants.targets(agent, fleet):
+            if user := by_name.get(("Agent", name_of(ref))):
+                user.uses.append(("agent:" if target.kind == "Agent" else "") + name_of(target.ref))
+            if used := by_name.get((target.kind, name_of(target.ref))):
+                used.used_by.append(name_of(ref))
+
+
+def readable(line: str) -> str:
+    """The message of one of toolfleet's own log lines. Any other line stays as it is."""
+    try:
+        record = json.loads(line)
+        return " ".join([record["message"], *record.get("error", "").splitlines()[-1:]])
+    except (ValueError, TypeError, KeyError, AttributeError, RecursionError):
+        return line

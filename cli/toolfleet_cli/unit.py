@@ -1,0 +1,123 @@
+"""The local stand-in for a pod: a gateway or an agent, a server beside it if that speaks HTTP, and what they report."""
+
+import contextlib
+import subprocess
+import sys
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from toolfleet_api.config import CONFIG_FILE, Catalog, Config, Problem, State, digest, pack
+from toolfleet_api.grants import Resource
+from toolfleet_api.server import MCPServer
+from toolfleet_cli.endpoint import Connection, Endpoint
+from toolfleet_cli.launch import Launch
+from toolfleet_cli.ports import free_port
+from toolfleet_cli.status import LOG_LINES, readable
+from toolfleet_cli.terminal import Failure, tell
+from toolfleet_cli.tether import Child, Tether
+
+SERVER_START = 120  # seconds for an HTTP server to be installed and to listen
+
+
+class Unit:
+    def __init__(self, resource: Resource, directory: Path, endpoint: Endpoint, changed: Callable[[], None]) -> None:
+        self.resource, self.directory, self.endpoint, self._changed = resource, directory, endpoint, changed
+        self.launch: Launch | None = None
+        self.obstacle: Problem | None = None  # why it has no processes
+        self.stalled: Problem | None = None  # why an Agent that runs must not be used
+        self.catalog: Catalog | None = None
+        self.log: deque[str] = deque(maxlen=LOG_LINES)
+        self.echo = False
+        self._state: State | None = None
+        self._children: list[Child] = []
+        self._written, self._started = "", 0.0
+
+    @property
+    def ready(self) -> bool:
+        state = self._state
+        return bool(state and state.report.ready and state.config == self._written and not self.problem)
+
+    @property
+    def problem(self) -> Problem | None:
+        state = self._state
+        if self.obstacle or self.stalled or not state or state.report.ready or state.config != self._written:
+            return self.obstacle or self.stalled
+        installing = len(self._children) > 1 and time.monotonic() < self._started + SERVER_START and not self.catalog
+        return None if installing else state.report.problem
+
+    @property
+    def crashed(self) -> bool:
+        return bool(self.obstacle and self.obstacle.reason == "Exited")
+
+    def configure(self, config: Config) -> None:
+        packed = pack(config)
+        if digest(packed) != self._written:
+            self.directory.mkdir(parents=True, exist_ok=True)
+            (self.directory / "next").write_bytes(packed)
+            (self.directory / "next").replace(self.directory / CONFIG_FILE)
+            self._written = digest(packed)
+
+    def start(self, tether: Tether) -> None:
+        launch, resource = self.launch, self.resource
+        assert launch
+        children = self._children = []
+        self._started = time.monotonic()
+        for path, content in launch.files.items():
+            (path if content is None else path.parent).mkdir(parents=True, exist_ok=True, mode=0o700)
+            if content is not None:
+                path.write_bytes(content)
+                path.chmod(0o700)
+        if isinstance(resource, MCPServer) and resource.spec.port and (server := launch.server):
+            free_port(resource.spec.port)  # or calls would go to whoever has it
+            self._spawn(tether, server.command, env=server.env, cwd=server.cwd)
+        package = "toolfleet_gateway" if isinstance(resource, MCPServer) else "toolfleet_agent"
+        self._spawn(tether, [sys.executable, "-P", "-m", package, str(self.directory)], env=launch.env, cwd=launch.cwd)
+        threading.Thread(target=self._watch, args=(children,), daemon=True).start()
+
+    def detach(self) -> list[Child]:
+        """Forgets the processes, for the caller to stop."""
+        children, self._children, self._state = self._children, [], None
+        return children
+
+    def _spawn(self, tether: Tether, command: Sequence[str], **options: Any) -> None:
+        child = tether.start(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, **options)
+        self._children.append(child)
+        threading.Thread(target=self._listen, args=(child,), daemon=True).start()
+
+    def _listen(self, child: Child) -> None:
+        assert child.stdout
+        with child.stdout as output:
+            for raw in iter(lambda: output.readline(1 << 16), b""):
+                self.log.append(line := readable(raw.decode(errors="replace").rstrip()))
+                if self.echo:
+                    tell(f"[{self.resource.ref.name}] {line}")
+        if child in self._children:
+            self.obstacle = Problem(reason="Exited", message=f"Its process exited with code {child.wait()}.")
+            self._changed()
+
+    def _watch(self, children: list[Child]) -> None:
+        state = None
+        while children is self._children and not self.obstacle:
+            try:
+                latest = msgspec.convert(
+                    self._get(f"/admin/state?after={state.version if state else ''}&wait=30"), State
+                )
+                if latest.report.catalog and (not state or state.report.catalog != latest.report.catalog):
+                    self.catalog = msgspec.convert(self._get("/admin/catalog")["catalog"], Catalog)
+            except (OSError, Failure, KeyError, msgspec.ValidationError):
+                time.sleep(0.01)
+                continue
+            if children is self._children:
+                state = self._state = latest
+                self._changed()
+
+    def _get(self, path: str) -> Any:
+        with contextlib.closing(Connection(self.endpoint, self.resource.kind)) as connection:
+            (answer,) = connection.messages(path, {})
+        return answer
