@@ -113,6 +113,10 @@ class Agent:
                 conversation.id = secrets.token_hex(16)
                 await hold(conversation.id)
             if held:
+                state = conversation.state
+                state.functions, state.parameters = (
+                    (request.functions, request.parameters) if state.waiting else ({}, {})
+                )
                 await held[0].save(held[1], conversation)
 
         try:
@@ -147,6 +151,8 @@ def _continue(conversation: Conversation, request: Request) -> None:
             raise HttpError(409, "An approval id is unknown in this conversation, has expired, or was used before.")
         if request.messages or waiting - request.decisions.keys():
             raise HttpError(400, f"Send no messages, and a decision for each of: {', '.join(sorted(waiting))}.")
+        request.functions = state.functions | request.functions
+        request.parameters = {k: v for k, v in state.parameters.items() if k != "tool_choice"} | request.parameters
         paused = max(index for index, message in enumerate(conversation.history) if message.calls)
         conversation.history[:paused] = messages.paired(conversation.history[:paused])
         return

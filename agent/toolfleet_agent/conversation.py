@@ -6,7 +6,7 @@ import msgspec
 
 from toolfleet_agent.messages import Message
 from toolfleet_agent.tools import Approval
-from toolfleet_api.config import Record
+from toolfleet_api.config import Json, Record
 
 
 class Waiting(Record, frozen=True, kw_only=True):
@@ -24,6 +24,8 @@ class State(msgspec.Struct, kw_only=True, omit_defaults=True):
 
     system: str = ""  # the caller's
     waiting: list[Waiting] = []
+    functions: dict[str, Json] = {}  # the caller's tools and parameters, kept over a pause
+    parameters: Json = {}
     sessions: dict[str, str] = {}
     found: list[str] = []  # tools that a search turned up or the model used, the latest first
     size: int = 0  # of the stored messages

@@ -15,7 +15,6 @@ REPOSITORY = "Xenova/all-MiniLM-L6-v2"  # sentence-transformers' model as ONNX; 
 REVISION = "751bff37182d3f1213fa05d7196b954e230abad9"
 TOKENIZER, WEIGHTS = "tokenizer.json", "onnx/model_quantized.onnx"
 DIRECTORY_VARIABLE = "TOOLFLEET_SEARCH_MODEL"
-DIMENSIONS = 384
 MAX_CHARACTERS = 2048  # the tokenizer keeps 128 tokens
 
 

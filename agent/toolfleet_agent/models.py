@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable
 
 from toolfleet_agent import metrics
 from toolfleet_agent.providers.base import Model, ModelFailed, OnText, Prompt, Reply
+from toolfleet_agent.providers.thrift import defer_openai_types
 from toolfleet_api.config import AgentConfig, Host, ModelConfig
 from toolfleet_runtime import tls, tracing
 
@@ -28,6 +29,7 @@ class Models:
 
             self._all.append(Anthropic(config, tls.outside(host)))
         else:
+            defer_openai_types()
             from toolfleet_agent.providers.openai import OpenAI
 
             self._all.append(OpenAI(config, tls.outside(host)))

@@ -99,6 +99,9 @@ def _tidy(schema: Any) -> Any:
         tidy.setdefault("items", {})
     if not isinstance(tidy.get("required", []), list):  # draft 3's `required: true`
         del tidy["required"]
+    for exclusive, bound in (("exclusiveMinimum", "minimum"), ("exclusiveMaximum", "maximum")):
+        if isinstance(tidy.get(exclusive), bool) and tidy.pop(exclusive) and bound in tidy:  # draft 4
+            tidy[exclusive] = tidy.pop(bound)
     reference = tidy.get("$ref", "")
     if reference.startswith("#/") and reference.split("/")[1] in _NOT_AT_ROOT:
         tidy["$ref"] = f"#/{_INTO_MOVED}{reference[2:]}"

@@ -20,7 +20,10 @@ from toolfleet_api.config import Json, digest
 from toolfleet_api.text import one_line
 
 MAX_TEXT = 4000  # characters of a description or a query that count
-WORDS_WEIGHT = 0.3
+WORDS_WEIGHT = 0.2
+NAME_WEIGHT = 0.5
+_SENTENCES, _SPLIT_TEXT = 6, 600  # how many sentences, from how many characters, are also ranked for alone
+_SENTENCE_END = re.compile(r"(?<=[.?!;])\s+|[\n\u3002\uff01\uff1b\uff1f]+")
 _CACHED = 20_000  # vectors in a cache file
 _UNSPACED = "\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"  # Japanese, Chinese, Korean
 _WORD = re.compile(rf"([{_UNSPACED}]+)|[^\W_{_UNSPACED}]{{2,}}")
@@ -51,14 +54,20 @@ def _standardised(scores: Vectors) -> Vectors:
     return standardised
 
 
+def _unit(vectors: Vectors) -> Vectors:
+    unit: Vectors = vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-6)
+    return unit
+
+
 class SearchIndex:
     """`tools` are pairs of a server's name and an MCP tool. `cache` is a file that keeps vectors between processes."""
 
     def __init__(self, tools: Sequence[tuple[str, Json]], cache: Path | None = None, *, embed: bool = True) -> None:
         self.problem: str | None = None  # why it ranks by words alone
+        self._names = [_spaced(f"{server} {tool['name']}").strip() for server, tool in tools]
         self._texts = [
-            f"{_spaced(server)} {_spaced(tool['name'])}: {tool.get('description') or ''}".strip()[:MAX_TEXT]
-            for server, tool in tools
+            f"{name}: {tool.get('description') or ''}"[:MAX_TEXT]
+            for name, (_, tool) in zip(self._names, tools, strict=True)
         ]
         self._vectors: Vectors | None = None
         self._words = bm25s.BM25()
@@ -79,25 +88,34 @@ class SearchIndex:
         except Exception as error:
             self.problem = f"Ranking by words alone, since the search model cannot be loaded: {one_line(str(error))}"
             return keys
-        for key, text in zip(keys, self._texts, strict=True):
+        for key, name, text in zip(keys, self._names, self._texts, strict=True):
             if not wanted():
                 return keys
-            if key not in known:
-                known[key] = embedder(text)
-        self._vectors = np.array([known[key] for key in keys])
+            if key not in known:  # a long description would drown out the name
+                known[key] = _unit(embedder(text) + NAME_WEIGHT * embedder(name))
+        vectors = np.array([known[key] for key in keys])
+        self._vectors = _unit(vectors - vectors.mean(axis=0))  # what all tools have in common tells none apart
         return keys
 
     def search(self, query: str, limit: int = 10) -> list[tuple[int, float]]:
         """Positions in `tools`, with their scores, the best first."""
-        query = query.strip()[:MAX_TEXT]
+        query, vectors = query.strip()[:MAX_TEXT], self._vectors
         if not self._texts or not query:
             return []
-        scores = words = self._words.get_scores(_terms(query) or ["?"])
-        if self._vectors is not None:
-            meaning = np.einsum("ij,j", self._vectors, embeddings.embedder()(query))  # BLAS would start threads
-            scores = WORDS_WEIGHT * _standardised(words) + (1 - WORDS_WEIGHT) * _standardised(meaning)
+        scores = self._scores(query, vectors)
+        # A task of several sentences needs several tools, each of which may suit only one sentence.
+        sentences = [part for part in _SENTENCE_END.split(query[:_SPLIT_TEXT]) if len(_terms(part)) > 1]
+        if len(sentences) > 1:
+            scores += np.max([self._scores(part, vectors) for part in sentences[:_SENTENCES]], axis=0)
         best = np.argsort(-scores, kind="stable")[: max(limit, 0)]
-        return [(int(i), float(scores[i])) for i in best if self._vectors is not None or scores[i] > 0]
+        return [(int(index), float(scores[index])) for index in best if vectors is not None or scores[index] > 0]
+
+    def _scores(self, text: str, vectors: Vectors | None) -> Vectors:
+        words: Vectors = self._words.get_scores(_terms(text) or ["?"])
+        if vectors is None:
+            return words
+        meaning = np.einsum("ij,j", vectors, embeddings.embedder()(text))  # BLAS would start threads
+        return WORDS_WEIGHT * _standardised(words) + (1 - WORDS_WEIGHT) * _standardised(meaning)
 
 
 def _read(cache: Path) -> dict[str, Vectors]:
