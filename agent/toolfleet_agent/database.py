@@ -135,4 +135,4 @@ def _migrate(sql: Sql) -> None:
     for version, statements in enumerate(MIGRATIONS[current:], current + 1):
         for statement in statements:
             sql(statement)
-        sql("INSERT INTO toolfleet_migrations VALUES (?)", version)
+        sql("INSERT INTO toolfleet_migrations (version) VALUES (?)", version)

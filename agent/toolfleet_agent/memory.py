@@ -45,7 +45,8 @@ class Memory:
             self._expire(sql, "key = ?", lease.key)
             return bool(
                 sql(
-                    """INSERT INTO toolfleet_conversations AS c VALUES (?, ?, '{}', ?, ?, ?) ON CONFLICT (key)
+                    """INSERT INTO toolfleet_conversations AS c (key, agent, state, used, holder, held_until)
+                    VALUES (?, ?, '{}', ?, ?, ?) ON CONFLICT (key)
                     DO UPDATE SET holder = excluded.holder, held_until = excluded.held_until WHERE c.held_until < ?""",
                     *(lease.key, self._agent, now, lease.holder, now + LEASE, now),
                 ).rowcount
@@ -101,7 +102,7 @@ class Memory:
             update = "UPDATE toolfleet_conversations SET state = ?, used = ? WHERE key = ? AND holder = ?"
             held = sql(update, encoded, time.time(), lease.key, lease.holder).rowcount
             for row in rows if held else ():
-                sql("INSERT INTO toolfleet_messages VALUES (?, ?, ?)", lease.key, *row)
+                sql("INSERT INTO toolfleet_messages (conversation, start, body) VALUES (?, ?, ?)", lease.key, *row)
             return bool(held)
 
         if not await self.database.transact(write):
@@ -113,7 +114,7 @@ class Memory:
 
     async def ask(self, owner: str, question: str) -> None:
         """Makes room for an answer, which may arrive at another replica."""
-        insert = "INSERT INTO toolfleet_answers VALUES (?, NULL, ?)"
+        insert = "INSERT INTO toolfleet_answers (key, asked) VALUES (?, ?)"
         await self.database.transact(lambda sql: sql(insert, self.key(owner, question), time.time()).rowcount)
 
     async def answer(self, owner: str, question: str, approved: bool) -> None:

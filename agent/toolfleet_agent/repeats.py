@@ -8,16 +8,16 @@ class Repeats:
     """A call may be made twice, and as often as its result changes or other calls bring something new."""
 
     def __init__(self) -> None:
-        self._results: dict[bytes, set[int]] = {}
-        self._stale = False  # the last step brought nothing new
+        self._results: set[tuple[bytes, int]] = set()
+        self._stale: set[bytes] = set()  # calls that have repeated a result since anything was last new
 
     def stuck(self, calls: list[Call]) -> bool:
-        return self._stale and all(_key(call) in self._results for call in calls)
+        return bool(self._stale) and all(_key(call) in self._stale for call in calls)
 
     def record(self, step: list[tuple[Call, str]]) -> None:
-        self._stale = all(hash(text) in self._results.get(_key(call), ()) for call, text in step)
-        for call, text in step:
-            self._results.setdefault(_key(call), set()).add(hash(text))
+        seen = {(_key(call), hash(text)) for call, text in step}
+        self._stale = self._stale | {key for key, _ in seen} if seen <= self._results else set()
+        self._results |= seen
 
 
 def _key(call: Call) -> bytes:

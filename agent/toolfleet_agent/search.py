@@ -115,7 +115,9 @@ class SearchIndex:
         if vectors is None:
             return words
         meaning = np.einsum("ij,j", vectors, embeddings.embedder()(text))  # BLAS would start threads
-        return WORDS_WEIGHT * _standardised(words) + (1 - WORDS_WEIGHT) * _standardised(meaning)
+        foreign = sum(len(word[1] or "") for word in _WORD.finditer(text)) / len(text)
+        weight = WORDS_WEIGHT + foreign * (1 - 2 * WORDS_WEIGHT)  # the model knows English, and little else
+        return weight * _standardised(words) + (1 - weight) * _standardised(meaning)
 
 
 def _read(cache: Path) -> dict[str, Vectors]:

@@ -1,0 +1,72 @@
+import asyncio
+import threading
+
+import pytest
+
+from tests.agent.harness import InProcess, agent_config, scripted_model, shop_config, shop_tools
+from tests.support import hosted
+from toolfleet_api.config import ToolRule
+
+
+@pytest.fixture(scope="session")
+def model():
+    with scripted_model() as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def gateway(tmp_path_factory):
+    config = shop_config(rules=(ToolRule(name="hang", timeout=0.2),))
+    with hosted(config, tmp_path_factory.mktemp("shop")) as service:
+        yield service
+
+
+@pytest.fixture(scope="session")
+def launch():
+    loop, started = asyncio.new_event_loop(), []
+    threading.Thread(target=loop.run_forever, daemon=True).start()
+
+    def launch(config):
+        started.append(InProcess(config, loop))
+        return started[-1]
+
+    yield launch
+    for stopping in [agent.stop() for agent in started]:
+        stopping.result(30)
+    loop.call_soon_threadsafe(loop.stop)
+
+
+@pytest.fixture
+def start(launch, model, gateway, tmp_path):
+    """Starts an agent with the shop's tools; keywords replace fields of its config."""
+    started = []
+
+    def start(**fields):
+        defaults = {"servers": (shop_tools(gateway.url),), "state_dir": tmp_path / fields.get("name", "clerk")}
+        started.append(launch(agent_config(model.url, **defaults | fields)))
+        return started[-1]
+
+    yield start
+    for agent in started:
+        agent.stop()
+
+
+@pytest.fixture(params=["openai", "anthropic"])
+def provider(request):
+    return request.param
+
+
+class Outbox:
+    def __init__(self, file):
+        self.file = file
+
+    def mail(self, to, **more):
+        return {"call": "send_email", "with": {"outbox": str(self.file), "to": to, **more}}
+
+    def sent(self):
+        return self.file.read_text().split() if self.file.exists() else []
+
+
+@pytest.fixture
+def outbox(tmp_path):
+    return Outbox(tmp_path / "outbox")

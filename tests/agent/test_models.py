@@ -1,0 +1,101 @@
+import time
+
+import openai
+import pytest
+
+from tests.agent.harness import call, model_config, script, text
+from tests.support import free_port
+
+KEY = "planted0key0value"
+
+
+def streamed(chunks):
+    return "".join(choice.delta.content or "" for chunk in chunks for choice in chunk.choices)
+
+
+@pytest.mark.parametrize("stream", [False, True])
+def test_signed_reasoning_goes_back_unchanged(start, provider, stream):
+    step = {"calls": [call("stock", item="A"), call("stock", item="D")], "think": "Stock is a tool.", "say": "Wait."}
+    reply = start(provider=provider).run(step, stream=stream)
+    assert streamed(reply) == "Wait.\n\n50\n5" if stream else text(reply) == "50\n5"
+
+
+def test_parameters_reach_the_model_and_the_agents_win(start, model, provider):
+    agent = start(models=(model_config(model.url, provider, parameters={"temperature": 0, "top_k": 3}),))
+    agent.run({"say": "ok"}, temperature=1, max_tokens=77)
+    assert model.requests[-1]["body"].items() >= {"temperature": 0, "top_k": 3, "max_tokens": 77}.items()
+
+
+def test_a_retry_waits_as_long_as_the_provider_asks(start, model, provider):
+    agent, began = start(models=(model_config(model.url, provider, retries=1),)), time.monotonic()
+    assert agent.say({"fail": 429, "times": 1, "retryAfter": 0.6, "say": provider}) == provider
+    assert time.monotonic() - began >= 0.6  # the SDKs' own first pause is at most 0.5 s
+
+
+def test_fallbacks_take_over_in_order_and_across_providers(start, model):
+    down = model_config(f"http://127.0.0.1:{free_port()}/v1", name="down")
+    agent = start(
+        models=(down, model_config(model.url, name="main"), model_config(model.url, "anthropic", name="spare"))
+    )
+    reply = agent.run(call("stock", item="A"), {"fail": 500, "model": "main", "say": "{model} says {last}"})
+    assert text(reply) == "spare says 50"
+    assert reply.toolfleet["steps"][-1]["text"].endswith("Falling back to spare.")
+
+
+@pytest.mark.parametrize("status", [400, 401])
+def test_an_error_that_quotes_the_key_does_not_pass_it_on(start, model, provider, status, monkeypatch, caplog):
+    monkeypatch.setenv("MODEL_KEY", f"{KEY}\n")
+    with pytest.raises(openai.InternalServerError, match=str(status)) as caught:
+        start(models=(model_config(model.url, provider, api_key_env="MODEL_KEY"),)).run({"fail": status})
+    assert any(value.endswith(KEY) for value in model.requests[-1]["headers"].values())
+    assert "scripted failed" in caplog.text and KEY not in caplog.text + str(caught.value)
+
+
+def test_the_providers_usual_variable_is_not_sent_to_another_address(start, model, provider, monkeypatch):
+    monkeypatch.setenv(f"{provider.upper()}_API_KEY", KEY)
+    start(provider=provider).run({"say": "ok"})
+    assert KEY not in str(model.requests[-1])
+
+
+def test_a_client_does_not_retry_a_run_whose_tools_have_run(start, outbox):
+    agent = start()
+    agent.openai = agent.openai.with_options(max_retries=2)
+    with pytest.raises(openai.InternalServerError):
+        agent.run(outbox.mail("once"), {"fail": 500})
+    assert outbox.sent() == ["once"]
+
+
+def test_a_broken_stream_is_an_error_and_not_a_short_answer(start, model, provider):
+    agent = start(models=(model_config(model.url, provider), model_config(model.url, name="spare")))
+    with pytest.raises(openai.APIError, match="ended before the answer did") as caught:
+        streamed(agent.run({"say": "word " * 40, "break": True}, stream=True))
+    assert "spare" not in str(caught.value)
+
+
+def test_a_base_url_keeps_its_query(start, model):
+    start(models=(model_config(f"{model.url}/deployments/x?api-version=1"),)).run({"say": "ok"})
+    assert model.requests[-1]["path"] == "/v1/deployments/x/chat/completions?api-version=1"
+
+
+def test_a_picture_is_converted_for_anthropic(start, model):
+    picture = {"type": "image_url", "image_url": {"url": "data:image/png;base64,AAAA"}}
+    start(provider="anthropic").send([{"role": "user", "content": [{"type": "text", "text": "What?"}, picture]}])
+    source = model.requests[-1]["body"]["messages"][0]["content"][1]["source"]
+    assert source == {"type": "base64", "media_type": "image/png", "data": "AAAA"}
+
+
+async def test_whole_calls_without_an_index_stay_apart(start):
+    async def events():
+        for name in ("a", "b"):
+            yield {"choices": [{"delta": {"tool_calls": [{"id": "", "function": {"name": name, "arguments": "{}"}}]}}]}
+        yield {"choices": [{"delta": {}, "finish_reason": "stop"}]}
+
+    (wire,) = start().service.agent.models._current
+    reply = wire.read(await wire.assemble(events(), None))
+    assert [(made.name, made.arguments) for made in reply.message.calls] == [("a", "{}"), ("b", "{}")]
+
+
+def test_a_history_that_reuses_call_ids_is_accepted(start, provider):
+    made = {"role": "assistant", "tool_calls": [{"id": "f.0", "function": {"name": "f", "arguments": "{"}}]}
+    step = [made, {"role": "tool", "tool_call_id": "f.0", "content": "x"}]
+    assert text(start(provider=provider).send([*script({}), *step, *step, *script({"say": "ok"})])) == "ok"
