@@ -39,6 +39,7 @@ TIMED_OUT = -31006
 NOT_SENT = frozenset({DENIED, BUSY, UNAVAILABLE, NO_SESSION})  # the server never saw the call
 UNANSWERED = frozenset({LOST, TIMED_OUT})  # the call may have had an effect
 SERVER_DOWN = frozenset({UNAVAILABLE, LOST})
+UNSENT = {"sent": False}  # the `data` of an INVALID_PARAMS that the gateway itself answers
 
 # The HTTP status of each error in the modern era. Any other comes with 200.
 STATUS = {

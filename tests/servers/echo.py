@@ -1,4 +1,4 @@
-"""The smallest useful stdio server: one tool, `echo`. It speaks both eras; `--legacy` only the older, `--tools N` more."""
+"""The smallest stdio server, of both eras: one tool, `echo`. `--legacy` drops the newer era; `--tools N` adds tools."""
 
 import json
 import sys

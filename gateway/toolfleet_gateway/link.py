@@ -1,0 +1,271 @@
+"""One conversation with a server, in one era: ids, time limits, and whom each message is for."""
+
+import asyncio
+import contextlib
+import logging
+import re
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import msgspec
+
+from toolfleet_api.config import Json
+from toolfleet_api.text import one_line
+from toolfleet_gateway.calls import LEVELS, Call
+from toolfleet_gateway.messages import Fields, Message, ServerError, encode, field, notification, parse
+from toolfleet_gateway.questions import Questions
+from toolfleet_gateway.wire import Down, Stale, Wire, spawn
+from toolfleet_runtime import audit, mcp
+from toolfleet_runtime.mcp import RpcError
+
+log = logging.getLogger(__name__)
+IDENTITY = {"name": "toolfleet-gateway", "version": "1"}
+STRAY_LINES = 200  # logged for each process
+_ENVELOPE = (mcp.VERSION_KEY, mcp.CAPABILITIES_KEY, mcp.CLIENT_KEY, mcp.LOG_LEVEL_KEY)
+_ANSWER = re.compile(rb'\s*\{(?:\s*"jsonrpc"\s*:\s*"2.0"\s*,)?\s*"id"\s*:\s*(\d{1,18})\s*,\s*"(?:result|error|jsonrpc)')
+_ANSWER_END = re.compile(rb'"id"\s*:\s*(\d{1,18})\s*(?:,\s*"jsonrpc"\s*:\s*"2.0"\s*)?\}\s*$')
+
+
+@dataclass(slots=True)
+class Pending:
+    answer: "asyncio.Future[Fields]"
+    call: Call | None  # None for the gateway's own requests
+    started: float
+
+
+class Link:
+    def __init__(
+        self,
+        wire: Wire,
+        capabilities: Json,
+        shared: bool,
+        heard: Callable[["Link", Message], None],
+        gone: Callable[["Link", Down | None], None],
+    ) -> None:
+        self.wire, self.shared = wire, shared
+        self.modern = False
+        self.about: Json = {}  # capabilities, serverInfo and instructions, as `initialize` gives them
+        self.pending: dict[int, Pending] = {}
+        self.questions = Questions(self, capabilities)
+        self.closed: asyncio.Task[None] | None = None
+        self.used = self.answered = time.monotonic()
+        self._heard, self._gone = heard, gone
+        self._loop = asyncio.get_running_loop()
+        self._last_id = self._strays = 0
+        self._level: str | None = None
+        self._why: Down | None = None
+
+    async def greet(self, modern: bool, timeout: float) -> None:
+        self.modern = modern
+        if modern:
+            found = await self.request("server/discover", {}, timeout)
+            versions, meta = field(found, "supportedVersions"), field(found, "_meta")
+            version = mcp.MODERN if isinstance(versions, list) and mcp.MODERN in versions else None
+            info = meta.get(mcp.SERVER_KEY) if isinstance(meta, dict) else None
+        else:
+            hello = {
+                "protocolVersion": mcp.LEGACY[0],
+                "capabilities": self.questions.capabilities,
+                "clientInfo": IDENTITY,
+            }
+            found = await self.request("initialize", hello, timeout)
+            version, info = field(found, "protocolVersion"), field(found, "serverInfo")
+        if version not in (*mcp.VERSIONS, "2024-10-07"):
+            raise RpcError(mcp.UNSUPPORTED_VERSION, "The server speaks no version of MCP that the gateway knows.")
+        capabilities = field(found, "capabilities")
+        self.about = {
+            key: found[key]
+            for key in found.keys() - {"supportedVersions", "resultType", "ttlMs", "cacheScope", "_meta"}
+        }
+        self.about |= {
+            "capabilities": capabilities if isinstance(capabilities, dict) else {},
+            "serverInfo": info or IDENTITY,
+        }
+        self.wire.version = version
+        if not modern:
+            self.wire.send(notification("notifications/initialized"))
+
+    def offers(self, capability: str, feature: str | None = None) -> bool:
+        offer = self.about["capabilities"].get(capability)
+        return isinstance(offer, dict) and (feature is None or offer.get(feature) is True)
+
+    async def request(
+        self, method: str, params: Fields, timeout: float | None, call: Call | None = None, schema: object = None
+    ) -> Fields:
+        """The server's result. Raises `RpcError`. `schema` is that of a tool whose arguments go into headers too."""
+        if self.closed:
+            raise self._why if self._why and not self.about else Stale()
+        if call and call.level and not self.modern:
+            self._lower_level(call.level)
+        request_id = self._last_id = self._last_id + 1
+        headers = None
+        if self.modern and self.wire.streams:
+            headers = mcp.routing_headers(
+                method, call.name if call else None, schema, schema and field(params, "arguments")
+            )
+        if self.modern or (call and (call.meta or "_meta" in params)):
+            params = {**params, "_meta": self._meta(call, request_id)}
+        pending = self.pending[request_id] = Pending(self._loop.create_future(), call, time.monotonic())
+        timer = timeout and self._loop.call_later(timeout, self._expire, request_id, timeout)
+        try:
+            self.wire.send(encode(Message("2.0", request_id, method, params)), request_id, headers)
+            return await pending.answer
+        finally:
+            if timer:
+                timer.cancel()
+            if call:
+                self.used = time.monotonic()
+            if self.pending.pop(request_id, None):
+                self._cancel(request_id, "The client cancelled the request.")
+
+    def _meta(self, call: Call | None, request_id: int) -> Json:
+        meta = dict(call.meta) if call else {}
+        if "progressToken" in meta:
+            meta["progressToken"] = request_id
+        if not self.modern:
+            for key in _ENVELOPE:
+                meta.pop(key, None)
+        elif not (call and call.client.modern):
+            meta |= {mcp.VERSION_KEY: mcp.MODERN, mcp.CLIENT_KEY: IDENTITY}
+            meta[mcp.CAPABILITIES_KEY] = call.client.capabilities if call else {}
+            if call:
+                meta[mcp.LOG_LEVEL_KEY] = call.level or "info"
+        return meta
+
+    def _lower_level(self, level: str) -> None:
+        """A legacy server has one level for all. It gets the lowest, and each client is given its share."""
+        if (
+            not self.shared
+            and self.offers("logging")
+            and (not self._level or LEVELS.index(level) < LEVELS.index(self._level))
+        ):
+            self._level = level
+            self._last_id += 1
+            self.wire.send(
+                encode(
+                    {"jsonrpc": "2.0", "id": self._last_id, "method": "logging/setLevel", "params": {"level": level}}
+                )
+            )
+
+    def _expire(self, request_id: int, timeout: float) -> None:
+        if request_id in self.pending:
+            self.failed(request_id, RpcError(mcp.TIMED_OUT, f"The server did not answer within {timeout:g} s."))
+            self._cancel(request_id, "The request timed out.")
+
+    def _cancel(self, request_id: int, reason: str) -> None:
+        self.wire.abandon(request_id)
+        if self.about and not self.closed and not (self.modern and self.wire.streams):
+            self.wire.send(notification("notifications/cancelled", {"requestId": request_id, "reason": reason}))
+
+    def calls(self) -> list[Call]:
+        return [pending.call for pending in self.pending.values() if pending.call]
+
+    def awaits(self, request_id: int) -> bool:
+        return request_id in self.pending
+
+    def failed(self, request_id: int, error: RpcError) -> None:
+        if (pending := self.pending.pop(request_id, None)) and not pending.answer.done():
+            pending.answer.set_exception(error)
+
+    def received(self, data: bytes, origin: int | None = None) -> None:
+        try:
+            message = parse(data)
+        except RpcError:
+            return self._unreadable(data, origin)
+        if message.method is not None:
+            with contextlib.suppress(RecursionError):
+                self._incoming(message, self.pending.get(origin) if origin else None, origin is not None)
+        elif message.result is None and not message.error:
+            self._unreadable(data, origin)
+        elif (key := message.id or origin) and (type(key) is int or (key := _number(key))):
+            self.answered = time.monotonic()
+            if message.result is None or message.error:
+                self.failed(key, ServerError(message.error or {}))
+            elif (pending := self.pending.pop(key, None)) and not pending.answer.done():
+                pending.answer.set_result(message.result)
+        return None
+
+    def _unreadable(self, data: bytes, origin: int | None) -> None:
+        if data.lstrip().startswith(b"["):
+            with contextlib.suppress(ValueError, RecursionError):
+                batch = msgspec.json.decode(data, type=list[dict[str, msgspec.Raw]])
+                for member in batch:
+                    self.received(encode(member), origin)
+                return
+        found = b'"jsonrpc"' in data and (_ANSWER.match(data) or _ANSWER_END.search(data[-100:]))
+        if request_id := origin or (found and int(found[1])):
+            self.failed(request_id, RpcError(mcp.INTERNAL_ERROR, "The server's answer is not valid JSON-RPC."))
+        elif (
+            (start := data.find(b'{"', 1)) > 0
+            and b'"jsonrpc"' in data
+            and not data.startswith(b"{")
+            and data.rstrip().endswith(b"}")
+        ):
+            self._stray(data[:start])  # printed without a line break, just before an answer
+            self.received(data[start:])
+        elif data.strip():
+            self._stray(data)
+
+    def _stray(self, data: bytes) -> None:
+        self._strays += 1
+        if self._strays <= STRAY_LINES:
+            log.info("The server printed: %s", one_line(audit.mask(data[:2000].decode(errors="replace"))))
+
+    def _incoming(self, message: Message, origin: Pending | None, on_stream: bool) -> None:
+        call = origin.call if origin else None
+        if message.id is not None:
+            self.questions.put(message, call)
+        elif message.method == "notifications/progress":
+            pending = self.pending.get(_number(field(message.params, "progressToken")))
+            if pending and pending.call and message.params and "progressToken" in pending.call.meta:
+                params = message.params | {"progressToken": pending.call.meta["progressToken"]}
+                pending.call.outlet.put(notification(message.method, params))
+        elif message.method == "notifications/cancelled":
+            self.questions.withdraw(field(message.params, "requestId"))
+        elif (message.method or "").endswith(("/list_changed", "/resources/updated", "/subscriptions/acknowledged")):
+            self._heard(self, message)
+        elif on_stream or not self.shared:  # what a shared server says outside any stream could be about anyone
+            self._pass_on(message, [call] if call else [] if on_stream else self.calls(), on_stream)
+
+    def _pass_on(self, message: Message, calls: list[Call], on_stream: bool) -> None:
+        if not calls and not on_stream:
+            self._heard(self, message)
+        elif len({call.party for call in calls}) == 1:
+            call = calls[-1]
+            if message.method != "notifications/message" or call.hears(field(message.params, "level")):
+                call.outlet.put(encode(message))
+
+    def ended(self, why: Down) -> None:
+        if not self.closed:
+            self._why = why
+            self.close(why)
+
+    def retire(self) -> None:
+        self.close(patience=300)
+
+    def close(self, why: Down | None = None, patience: float = 0) -> asyncio.Task[None]:
+        """Takes no more requests. Calls under way have `patience` seconds to finish."""
+        if not self.closed:
+            self.closed = spawn(self._close(why or Down("Unreachable", "The server was stopped.", mcp.LOST), patience))
+            self._gone(self, why)
+        return self.closed
+
+    async def _close(self, why: Down, patience: float) -> None:
+        if patience and (answers := [pending.answer for pending in self.pending.values() if pending.call]):
+            await asyncio.wait(answers, timeout=patience)
+        for request_id, pending in list(self.pending.items()):
+            # Whatever became of the gateway's own request, the call that waits for it has not been sent.
+            self.failed(
+                request_id,
+                Down(why.problem.reason, why.message, mcp.LOST if pending.call else mcp.UNAVAILABLE, why.failure),
+            )
+        self.questions.close()
+        await self.wire.close()
+
+
+def _number(value: object) -> int:
+    """One of our ids, also from a server that has turned it into text. None of them is 0."""
+    if isinstance(value, str) and value.isdecimal() and len(value) < 19:
+        return int(value)
+    return value if type(value) is int else 0
