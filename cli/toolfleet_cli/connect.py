@@ -119,7 +119,7 @@ class Bridge:
             reply = error.reply(request.id)
         except Failure as failure:
             reply = RpcError(mcp.INTERNAL_ERROR, failure.message).reply(request.id)
-        except (LookupError, TypeError, AttributeError) as error:
+        except (LookupError, TypeError, AttributeError, ValueError) as error:
             reply = RpcError(mcp.INVALID_PARAMS, f"The parameters are not valid: {error!r}").reply(request.id)
         finally:
             self._calls.pop(request.id, None)
@@ -160,7 +160,7 @@ class Bridge:
                 return {}
             answer = tools.call_tool(call.connection, params, tool, lambda p: self._notify("progress", p))
         if "error" in answer:
-            raise Failure(answer["error"].get("message", "The call failed."))
+            raise Failure(str(answer["error"].get("message")))
         return dict(answer["result"])
 
     def _find(self, query: str) -> list[Json]:

@@ -116,7 +116,8 @@ class Launcher:
         """From the manifests, or else from the environment."""
         if (value := self._data(kind, ref.name, optional=True).get(ref.key)) is not None:
             return os.fsdecode(value)
-        candidates = [re.sub(r"\W", "_", f"{ref.name}_{ref.key}").upper(), variable or ref.key]
+        candidates = [re.sub(r"\W", "_", f"{ref.name}_{ref.key}").upper()]
+        candidates += [variable] if variable else [ref.key] if ref.key.isupper() else []
         for name in candidates:
             if name in os.environ:
                 return os.environ[name]

@@ -208,7 +208,9 @@ class Local(Fleet):
             self._reconcile()
         if starting():
             with waiting(lambda: f"Starting {', '.join(starting())}"):
-                self._changed.wait_for(lambda: self._closed or not starting(), PATIENCE)
+                deadline = time.monotonic() + PATIENCE
+                while starting() and not self._closed and time.monotonic() < deadline:
+                    self._changed.wait(1)
             self._warn(self._units[key] for key in self._closure(asked) - set(self._chosen(asked)))
         return [self._units[key] for key in self._chosen(asked)]
 

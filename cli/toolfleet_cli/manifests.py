@@ -89,9 +89,12 @@ def _documents(path: str) -> list[Any]:
         return list(yaml.load_all(read_text(path), _Loader))
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
-        raise Failure(f"{label(path)}, line {line}, is not valid YAML: {error.problem}.") from None
-    except (yaml.YAMLError, ValueError) as error:
+        problem = re.sub(r"(alias|anchor|tag|handle) ['\"].*", r"\1", str(error.problem))  # an unquoted password
+        raise Failure(f"{label(path)}, line {line}, is not valid YAML: {problem}.") from None
+    except yaml.YAMLError as error:
         raise Failure(f"{label(path)} is not valid YAML: {str(error).splitlines()[0]}.") from None
+    except (ValueError, LookupError, AttributeError):
+        raise Failure(f"{label(path)} has a value that does not fit its YAML type; put it in quotes.") from None
 
 
 def _objects(documents: list[Any], path: str) -> Iterator[Json]:

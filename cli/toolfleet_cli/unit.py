@@ -14,7 +14,7 @@ import msgspec
 
 from toolfleet_api.config import CONFIG_FILE, Catalog, Config, Problem, State, digest, pack
 from toolfleet_api.grants import Resource
-from toolfleet_api.server import MCPServer
+from toolfleet_api.server import MCPServer, ServerSpec
 from toolfleet_cli.endpoint import Connection, Endpoint
 from toolfleet_cli.launch import Launch
 from toolfleet_cli.ports import free_port
@@ -22,7 +22,7 @@ from toolfleet_cli.status import LOG_LINES, readable
 from toolfleet_cli.terminal import Failure, tell
 from toolfleet_cli.tether import Child, Tether
 
-SERVER_START = 120  # seconds for an HTTP server to be installed and to listen
+INSTALL_TIME = 120  # seconds
 
 
 class Unit:
@@ -48,8 +48,14 @@ class Unit:
         state = self._state
         if self.obstacle or self.stalled or not state or state.report.ready or state.config != self._written:
             return self.obstacle or self.stalled
-        installing = len(self._children) > 1 and time.monotonic() < self._started + SERVER_START and not self.catalog
-        return None if installing else state.report.problem
+        return None if self._may_be_installing(state.report.problem) else state.report.problem
+
+    def _may_be_installing(self, problem: Problem | None) -> bool:
+        """In a pod, a package is installed before its server starts. Here that looks like a silent server."""
+        spec = self.resource.spec
+        packaged = isinstance(spec, ServerSpec) and bool(spec.uvx or spec.npx)
+        silent = problem is not None and problem.reason in ("WrongTransport", "Unreachable")
+        return packaged and silent and not self.catalog and time.monotonic() < self._started + INSTALL_TIME
 
     @property
     def crashed(self) -> bool:

@@ -1,0 +1,207 @@
+import json
+
+import pytest
+import yaml
+
+from tests.cli.harness import invoke, toolfleet
+from tests.support import server_command
+
+PLANTED = "hunter2"
+PLAIN = '{"mcpServers": {"時計 Clock": {"command": "uvx", "args": ["mcp-server-time"]}}}'
+
+
+def run(document, *options):
+    result = invoke("import", "-", *options, stdin=document if isinstance(document, bytes) else json.dumps(document))
+    return list(yaml.safe_load_all(result.stdout)), result
+
+
+def imported(settings, *options):
+    objects, result = run({"mcpServers": {"s": settings}}, *options)
+    return objects[-1]["spec"], result
+
+
+def line(text, **settings):
+    command, *arguments = text.split()
+    return {"command": command, "args": arguments, **settings}
+
+
+def reference(key, name="s"):
+    return {"secretKeyRef": {"name": f"{name}-credentials", "key": key}}
+
+
+@pytest.mark.parametrize(
+    ("settings", "spec"),
+    [
+        (line("uvx time --zone=UTC"), {"uvx": {"package": "time"}, "args": ["--zone=UTC"]}),
+        (
+            line("uvx -n --from a --with b<2,>1,c x"),
+            {"uvx": {"package": "a", "executable": "x", "with": ["b<2,>1", "c"]}},
+        ),
+        (line("/opt/bin/uv tool run --python 3.12 a"), {"uvx": {"package": "a"}}),
+        (line("uv run --with a x go"), {"uvx": {"package": "a", "executable": "x"}, "args": ["go"]}),
+        (line("npx -y @a/b@1 -y"), {"npx": {"package": "@a/b@1"}, "args": ["-y"]}),
+        (line("npx --package=a x"), {"npx": {"package": "a", "executable": "x"}}),
+        (line("cmd /c npx -y a"), {"npx": {"package": "a"}}),
+        ({"command": "C:\\Windows\\CMD.EXE", "args": ["/d", "/c", "npx -y a"]}, {"npx": {"package": "a"}}),
+        ({"command": "C:\\Program Files\\nodejs\\npx.cmd", "args": ["a"]}, {"npx": {"package": "a"}}),
+        ({"command": "npx -y a"}, {"npx": {"package": "a"}}),
+        (
+            {"command": "sh", "args": ["-c", "N=1 npx a"]},
+            {"npx": {"package": "a"}, "env": [{"name": "N", "value": "1"}]},
+        ),
+        (
+            line("docker run -i --rm -e MODE --name n --entrypoint go a/b:1 x", env={"MODE": "y", "HOST_ONLY": "1"}),
+            {"image": "a/b:1", "command": ["go"], "args": ["x"], "env": [{"name": "MODE", "value": "y"}]},
+        ),
+        ({"type": "http", "url": "https://a.example/mcp"}, {"url": "https://a.example/mcp"}),
+        ({"url": "https://a.example/sse"}, {"url": "https://a.example/sse", "transport": "sse"}),
+        (
+            line("npx mcp-remote https://a.example/mcp --header Authorization:${AUTH}", env={"AUTH": "Bearer x"}),
+            {
+                "url": "https://a.example/mcp",
+                "headers": [{"name": "Authorization", "value": "Bearer "} | reference("AUTHORIZATION")],
+            },
+        ),
+        (line("npx a $(date)"), {"npx": {"package": "a"}, "args": ["$$(date)"]}),
+        (
+            line("npx a --team=${input:team}"),
+            {
+                "npx": {"package": "a"},
+                "args": ["--team=$(TEAM)"],
+                "env": [{"name": "TEAM", "valueFrom": reference("TEAM")}],
+            },
+        ),
+        (
+            line("npx a", disabled=True, disabledTools=["drop"]),
+            {"npx": {"package": "a"}, "suspend": True, "tools": [{"name": "drop", "enabled": False}]},
+        ),
+    ],
+)
+def test_command_lines_and_urls_become_specs(settings, spec):
+    assert imported(settings)[0] == spec
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        line("npx a", env={"API_KEY": PLANTED}),
+        line("npx a", env={"INNOCENT": PLANTED}),
+        line("npx a", env={"TOKEN": f"${{TOKEN:-{PLANTED}}}"}),
+        line("npx a", env={"HEADERS": json.dumps({"Authorization": PLANTED})}),
+        line(f"npx a --token {PLANTED}"),
+        line(f"npx a --api-key={PLANTED}"),
+        line(f"npx a {PLANTED}"),
+        line(f"npx a postgresql://me:{PLANTED}@db.example/x"),
+        line(f"docker run -e PASSWORD={PLANTED} a"),
+        line(f"env SECRET={PLANTED} uvx a"),
+        {"command": "bash", "args": ["-c", f"export A={PLANTED} && ./run"]},
+        {"url": "https://a.example", "headers": {"X-Custom": PLANTED}},
+    ],
+)
+def test_a_credential_moves_to_a_secret_and_is_printed_only_on_request(settings):
+    spec, result = imported(settings)
+    assert PLANTED not in result.output
+    assert "secretKeyRef" in json.dumps(spec) and "Secret s-credentials needs the keys" in result.stderr
+    (secret, server), result = run({"mcpServers": {"s": settings}}, "--with-secrets")
+    assert PLANTED in json.dumps(secret["stringData"])
+    assert server["spec"] == spec and PLANTED not in result.stderr
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"url": f"https://a.example/mcp?api_key={PLANTED}"},
+        {"url": f"https://a.example/s/{PLANTED}{PLANTED}/mcp"},
+        line(f"uvx --from git+https://{PLANTED}@a.example/r.git x"),
+    ],
+)
+def test_a_credential_for_which_no_secret_can_stand_leaves_only_that_server_out(settings):
+    objects, result = run({"mcpServers": {"bad": settings, "good": line("uvx a")}})
+    assert [found["metadata"]["name"] for found in objects] == ["good"]
+    assert "seems to hold a credential" in result.stderr and PLANTED not in result.output
+
+
+def test_names_become_valid_and_stay_distinct():
+    names = ["My Server", "my_server", "my-server", "12306", "天气", "Café", "x" * 80, "x" * 81]
+    objects, _ = run({"servers": {name: line("npx @a/weather@1") for name in names}}, "-n", "tools")
+    expected = ["my-server-2", "my-server-3", "my-server", "mcp-12306", "weather", "cafe", "x" * 44, "x" * 44 + "-2"]
+    assert [found["metadata"] for found in objects] == [{"name": name, "namespace": "tools"} for name in expected]
+
+
+def test_what_cannot_carry_over_is_named_for_each_server():
+    servers = {
+        "files": line("npx a /Users/me/Desktop", env={"API": "https://api.example.com/v1"}, autoApprove=["x"]),
+        "box": line("docker run -v /data:/data --network host a"),
+        "odd": {"command": "npx", "args": "a"},
+        "empty": {},
+    }
+    objects, result = run({"mcpServers": servers})
+    assert (len(objects), result.exit_code) == (2, 0)
+    for said in ("/Users/me/Desktop", "probably api.example.com", "autoApprove", "/data:/data", "--network"):
+        assert said in result.stderr
+    assert "odd:\n  Left out: args must be a list" in result.stderr and "empty:\n  Left out" in result.stderr
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        PLAIN.encode("utf-8-sig"),
+        PLAIN.encode("utf-16"),
+        ("// mine\r\n" + PLAIN.replace('"]', '", /* x */],')).encode(),
+        ('{"mcp": ' + PLAIN.replace("mcpServers", "servers") + "}").encode(),
+        ('{"projects": {"/a": ' + PLAIN + ', "/b": ' + PLAIN + "}}").encode(),
+    ],
+    ids=["bom", "utf-16", "comments", "VS Code settings", "Claude Code projects"],
+)
+def test_a_config_saved_another_way_gives_the_same_manifests(saved):
+    assert run(saved)[1].stdout == run(PLAIN.encode())[1].stdout != ""
+
+
+def test_a_registry_listing_becomes_a_pinned_server():
+    package = {
+        "registryType": "pypi",
+        "identifier": "weather",
+        "version": "0.5.0",
+        "transport": {"type": "stdio"},
+        "environmentVariables": [
+            {"name": "API_KEY", "isRequired": True, "isSecret": True},
+            {"name": "UNITS", "default": "celsius"},
+            {"name": "OPTIONAL"},
+        ],
+        "packageArguments": [
+            {"type": "named", "name": "--city", "value": "{c}", "variables": {"c": {"default": "Oslo"}}}
+        ],
+    }
+    (server,), _ = run({"name": "com.example/s", "packages": [{"registryType": "nuget"}, package]})
+    assert server["spec"] == {
+        "uvx": {"package": "weather==0.5.0"},
+        "args": ["--city", "Oslo"],
+        "env": [{"name": "API_KEY", "valueFrom": reference("API_KEY")}, {"name": "UNITS", "value": "celsius"}],
+    }
+
+
+def test_a_registry_listing_of_a_remote_keeps_its_headers():
+    header = {"name": "Authorization", "value": "Bearer {token}", "isSecret": True}
+    remote = {"type": "streamable-http", "url": "https://a.example/mcp", "headers": [header]}
+    (server,), _ = run({"server": {"name": "com.example/s", "remotes": [remote]}})
+    assert server["spec"]["headers"] == [{"name": "Authorization", "value": "Bearer "} | reference("TOKEN")]
+
+
+def test_hostile_text_stays_text():
+    name, argument = "a\n---\nkind: Secret\x1b[2J", "x\u202e\x1b\n---"
+    (server,), result = run({"mcpServers": {name: {"command": "npx", "args": ["a", argument, "y", "1e3"]}}})
+    assert server["spec"]["args"][0] == argument
+    assert result.output.replace("\n", "").isprintable() and "- 'y'\n  - '1e3'" in result.stdout
+
+
+@pytest.mark.parametrize("content", [b"", b"[]", b"{", b'{"mcpServers": {"a": 1}}'])
+def test_a_file_without_a_usable_server_exits_with_1(content):
+    objects, result = run(content)
+    assert (objects, result.exit_code) == ([], 1)
+
+
+def test_an_imported_config_runs_locally_with_its_secrets():
+    command, *arguments = server_command("zoo")
+    config = {"mcpServers": {"zoo": {"command": command, "args": arguments, "env": {"API_KEY": PLANTED}}}}
+    manifests = run(config, "--with-secrets")[1].stdout
+    assert json.loads(toolfleet("call", "-f", "-", "zoo", "environment", stdin=manifests).stdout)["API_KEY"] == PLANTED

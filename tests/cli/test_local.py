@@ -1,0 +1,139 @@
+import contextlib
+import json
+import os
+import sys
+from pathlib import Path
+
+import psutil
+import pytest
+
+from tests.cli.harness import resource, server, started, toolfleet, write
+from tests.support import free_port, wait_until
+from toolfleet_cli import tools
+from toolfleet_cli.endpoint import Connection, Endpoint
+from toolfleet_cli.local import Local
+from toolfleet_cli.terminal import Failure
+
+CRASH = resource(
+    "MCPServer", "broken", image="x", command=[sys.executable, "-S", "-c", "import sys; sys.exit('no disk')"]
+)
+
+
+def ask(connection, tool, **arguments):
+    answer = tools.call_tool(connection, {"name": tool, "arguments": arguments}, {}, print)
+    return answer["result"]["content"][0]["text"] if "result" in answer else answer
+
+
+def from_secret(variable, key):
+    return {"name": variable, "valueFrom": {"secretKeyRef": {"name": "keys", "key": key}}}
+
+
+def test_a_call_prints_inert_text_starts_only_its_server_and_says_that_nothing_is_sandboxed(fleet):
+    write(fleet, server("echo", "echo"), CRASH)
+    done = toolfleet("-f", fleet, "call", "echo", "echo", "-", stdin=json.dumps({"text": "時間\x1b[2J"}))
+    assert (done.returncode, done.stdout) == (0, "時間\\x1b[2J\n")
+    assert "nothing is sandboxed" in done.stderr and "broken" not in done.stderr
+
+
+def test_a_listing_names_the_server_that_failed_and_still_lists_the_rest(fleet):
+    write(fleet, server("echo", "echo", "--tools", "2", tools=[{"name": "*_1", "enabled": False}]), CRASH)
+    done = toolfleet("tools", "-f", fleet, "-o", "json")
+    assert [(tool["server"], tool["name"]) for tool in json.loads(done.stdout)] == [("echo", "echo")]
+    assert done.returncode == 1
+    assert "MCPServer broken is not ready" in done.stderr and "no disk" in done.stderr
+
+
+def test_errors_of_a_tool_and_unknown_names_are_failures(fleet, capsys):
+    with contextlib.closing(Local([str(write(fleet, server("zoo")))], None)) as local:
+        for where, tool, arguments, said in [
+            ("zoo", "fail", {}, "It failed."),
+            ("zoo", "fail", {"code": 7}, "It failed."),
+            ("zoo", "echo", {}, "text"),
+            ("zoo", "eho", {}, "Did you mean echo"),
+            ("zo", "echo", {}, "Did you mean zoo"),
+        ]:
+            with pytest.raises(Failure, match=said):
+                tools.call(local, where, tool, arguments, as_json=False)
+        tools.call(local, "zoo", "slow", {"seconds": 0, "steps": 2}, as_json=False)
+    printed = capsys.readouterr()
+    assert printed.out == "done\n" and "[1/2]" in printed.err
+
+
+def test_a_server_gets_its_own_secrets_and_files_but_not_the_users_variables(fleet, monkeypatch):
+    monkeypatch.setenv("KEYS_B", "from the environment")
+    monkeypatch.setenv("OPENAI_API_KEY", "private")
+    secret = {"kind": "Secret", "metadata": {"name": "keys"}, "data": {"a": "b25l"}}
+    env = [from_secret("A", "a"), from_secret("B", "b"), {"name": "C", "value": "$(A) $$(A)"}]
+    mounted = {
+        "volumes": [{"name": "keys", "secret": {"secretName": "keys"}}],
+        "volumeMounts": [{"name": "keys", "mountPath": "/keys"}],
+    }
+    write(fleet, secret, server("zoo", env=[*env, {"name": "D", "value": "/keys/a"}], **mounted))
+    with contextlib.closing(Local([str(fleet)], None)) as local, local.connection("server", "zoo") as connection:
+        seen = json.loads(ask(connection, "environment"))
+        assert Path(seen["D"]).read_text() == "one"
+    assert (seen["A"], seen["B"], seen["C"]) == ("one", "from the environment", "one $(A)")
+    assert "OPENAI_API_KEY" not in seen
+    assert not os.path.exists(seen["D"])
+
+
+def test_status_says_why_each_server_cannot_run(fleet):
+    escaping = {"name": "v", "configMap": {"name": "c", "items": [{"key": "k", "path": "../../out"}]}}
+    write(
+        fleet,
+        {"kind": "ConfigMap", "metadata": {"name": "c"}, "data": {"k": "v"}},
+        resource("MCPServer", "image", image="x"),
+        server("keyless", env=[from_secret("TOKEN_A", "a")]),
+        server("asleep", suspend=True),
+        server("escaping", volumes=[escaping], volumeMounts=[{"name": "v", "mountPath": "/v"}]),
+    )
+    with contextlib.closing(Local([str(fleet)], None)) as local:
+        causes = {standing.name: standing.causes[0] for standing in local.standings(None)}
+    assert "spec.command" in causes["image"]
+    assert "$KEYS_A or $TOKEN_A" in causes["keyless"]
+    assert "suspended" in causes["asleep"]
+    assert "cannot put key k" in causes["escaping"]
+
+
+def test_a_server_that_speaks_http_is_started_beside_its_gateway(fleet):
+    port = free_port()
+    write(fleet, server("web", "zoo", "--http", str(port), transport="http", port=port))
+    with contextlib.closing(Local([str(fleet)], None)) as local, local.connection("server", "web") as connection:
+        assert ask(connection, "echo", text="hi") == "hi"
+
+
+def test_serve_follows_edits_keeps_running_through_a_bad_one_and_leaves_nothing_when_killed(fleet, tmp_path):
+    def call(tool, token=None, **arguments):
+        headers = {"authorization": f"Bearer {token or Path(first['tokenFile']).read_text()}"}
+        with contextlib.closing(Connection(Endpoint(url, port, headers), "zoo")) as connection:
+            return ask(connection, tool, **arguments)
+
+    write(fleet, server("zoo"))
+    log = tmp_path / "log"
+    with log.open("w") as errors, started("serve", "-f", fleet, "-o", "json", stderr=errors) as process:
+        first = json.loads(process.stdout.readline())
+        url = first["endpoints"][0]["url"]
+        port = int(url.split(":")[2].removesuffix("/mcp"))
+        pid = json.loads(call("state"))["pid"]
+        assert "error" in call("state", token="wrong")
+
+        fleet.write_text("kind: [")
+        wait_until(lambda: "Keeping what runs" in log.read_text())
+        write(fleet, server("zoo", tools=[{"name": "echo", "enabled": False}]), server("echo", "echo"))
+        assert [found["ready"] for found in json.loads(process.stdout.readline())["endpoints"]] == [True, True]
+        assert "error" in call("echo", text="hi")
+        assert json.loads(call("state"))["pid"] == pid
+
+        call("fork")
+        family = psutil.Process(process.pid).children(recursive=True)
+        sockets = [found for child in family for found in child.net_connections() if found.status == "LISTEN"]
+        assert {found.laddr.ip for found in sockets} == {"127.0.0.1"}
+        process.kill()
+    wait_until(lambda: not any(map(alive, family)))
+    assert not Path(first["tokenFile"]).parent.exists()
+
+
+def alive(process):
+    with contextlib.suppress(psutil.NoSuchProcess):
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    return False
