@@ -3,8 +3,9 @@
 from typing import Any
 
 from toolfleet_api.agent import Agent
+from toolfleet_api.names import GROUP
 from toolfleet_api.server import MCPServer
-from toolfleet_api.workload import API_VERSION, GROUP, NAME_PATTERN, Workload
+from toolfleet_api.workload import API_VERSION, NAME_PATTERN, Workload
 
 Json = dict[str, Any]
 KINDS: tuple[type[Workload], ...] = (MCPServer, Agent)

@@ -1,7 +1,14 @@
 """The names and ports by which a resource's objects are found in a cluster."""
 
-from toolfleet_api.workload import GROUP, Workload
+from __future__ import annotations
 
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:  # the command imports this module, and should not pay for pydantic
+    from toolfleet_api.workload import Workload
+
+GROUP = "toolfleet.dev"
+CLI_ACCOUNT = "toolfleet.cli"  # the ServiceAccount, one per namespace, as which the command calls
 PORT = 18443  # far from the ports that servers choose, since they share the pod's network
 SERVICE_PORT = 8443
 METRICS_PORT = 19090

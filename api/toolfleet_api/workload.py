@@ -6,13 +6,12 @@ from pydantic import AfterValidator, ConfigDict, Field
 
 from toolfleet_api import egress
 from toolfleet_api.fields import FreeForm, Globs, Model, Name, Quantity, Rule, Url, exactly_one
+from toolfleet_api.names import GROUP
 from toolfleet_api.pod import KeyRef, PodFields
 from toolfleet_api.text import LABEL
 
-GROUP = "toolfleet.dev"
 API_VERSION = f"{GROUP}/v1alpha1"
 NAME_PATTERN = "^[a-z]([-a-z0-9]{0,48}[a-z0-9])?$"
-CLI_ACCOUNT = "toolfleet.cli"  # the ServiceAccount, one per namespace, as which the command calls
 
 
 class Ref(NamedTuple):

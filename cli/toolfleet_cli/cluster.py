@@ -11,7 +11,7 @@ from urllib.parse import quote
 
 from toolfleet_api import names, registry
 from toolfleet_api.config import USER_HEADER, Json, matches
-from toolfleet_api.workload import CLI_ACCOUNT, GROUP
+from toolfleet_api.names import CLI_ACCOUNT, GROUP
 from toolfleet_cli.endpoint import Endpoint
 from toolfleet_cli.fleet import KINDS, Fleet, Role, Standing
 from toolfleet_cli.kubectl import Kubectl

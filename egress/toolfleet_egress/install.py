@@ -65,6 +65,7 @@ async def main(directory: str, lock_file: str, tool: str, executable: str, *want
     tree, known = Path(directory, "tree"), Path(lock_file)
     tree.mkdir(exist_ok=True)
     lock = gzip.decompress(known.read_bytes()).decode() if known.exists() else None
+    print("Installing the accepted versions." if lock else "Installing the newest versions that fit.", flush=True)
     install = packages.python if tool == "uvx" else packages.node
     program, lock = await asyncio.to_thread(install, list(wanted), executable or None, lock, tree, env)
     for made in (tree / "run", Path(directory, "lock")):

@@ -41,6 +41,7 @@ class Operator:
 
     async def run(self) -> None:
         self.catch_signal()
+        await self.kube.request("GET", "/version")  # without the API, fail now rather than seem to stand by
         lease = Lease(self.kube, self.settings.namespace, self.surroundings.pod_name)
         health = asyncio.create_task(Listener(self.health).serve(bind("", names.METRICS_PORT)))
         leading, stopping = asyncio.create_task(self.lead(lease)), asyncio.create_task(self.stop.wait())
@@ -69,7 +70,7 @@ class Operator:
             group.create_task(ctx.queue.run(lambda key: reconcile(ctx, key)))
             group.create_task(every(FACTS_PERIOD, lambda: self.refresh(ctx)))
             group.create_task(every(AUDIT_PERIOD, lambda: self.audit(ctx)))
-            await watches.watch(ctx.cache, self.settings.namespaces, self.catch_signal)
+            await watches.watch(self.kube, ctx.cache, self.settings.namespaces, self.catch_signal)
             raise RuntimeError("The watches have ended.")
 
     async def refresh(self, ctx: Context) -> None:
@@ -102,6 +103,8 @@ async def every(period: float, job: Callable[[], Awaitable[None]]) -> None:
 async def main() -> None:
     configuration = Configuration()
     load_incluster_config(client_configuration=configuration)
+    # Python 3.13 would refuse the CA of many a cluster for a missing extension, which no Go client asks for.
+    configuration.disable_strict_ssl_verification = True
     async with ApiClient(configuration) as client:
         await Operator(Kube(client)).run()
 

@@ -12,7 +12,7 @@ import msgspec
 from toolfleet_api import egress
 from toolfleet_api.config import ClusterKeys, Json, ProxyConfig, digest, encode
 from toolfleet_api.fields import seconds
-from toolfleet_api.workload import GROUP
+from toolfleet_api.names import GROUP
 from toolfleet_operator.keys import Authority, Generation, Keyring, own_authority
 from toolfleet_operator.kinds import CONFIG_MAP, POD, SECRET, SERVICE, SLICE
 from toolfleet_operator.kube import ApiError, Kube

@@ -3,11 +3,12 @@
 from collections.abc import AsyncIterator
 from typing import Any
 
+import aiohttp
 import msgspec
 from kubernetes.aio.client import ApiClient
 
 from toolfleet_api.config import Json
-from toolfleet_api.workload import GROUP
+from toolfleet_api.names import GROUP
 from toolfleet_operator import metrics
 from toolfleet_operator.kinds import POD, Kind
 
@@ -24,6 +25,12 @@ class ApiError(Exception):
 class Kube:
     def __init__(self, client: ApiClient) -> None:
         self._client = client
+
+    async def session(self) -> tuple[str, aiohttp.ClientSession]:
+        """The server's URL, and a session with today's token. kopf asks for another when that expires."""
+        _, server, headers, _, _ = await self._client.param_serialize("GET", "", auth_settings=["BearerToken"])
+        connector = aiohttp.TCPConnector(limit=0, ssl=self._client.rest_client.ssl_context)
+        return server, aiohttp.ClientSession(connector=connector, headers=headers)
 
     async def request(
         self, method: str, path: str, body: object = None, headers: dict[str, str] | None = None, **query: str

@@ -4,8 +4,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from toolfleet_api.config import Failure, Json, Problem, State
-from toolfleet_api.names import SERVING_LABEL
-from toolfleet_api.workload import GROUP
+from toolfleet_api.names import GROUP, SERVING_LABEL
 
 REVISION_LABEL = f"{GROUP}/revision"
 TEMPLATE = f"{GROUP}/template"

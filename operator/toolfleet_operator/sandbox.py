@@ -4,8 +4,7 @@ from collections.abc import Iterator
 
 from toolfleet_api.config import matches
 from toolfleet_api.grants import Resource
-from toolfleet_api.names import CA_CONFIG_MAP, RESERVED_PREFIX
-from toolfleet_api.workload import GROUP
+from toolfleet_api.names import CA_CONFIG_MAP, GROUP, RESERVED_PREFIX
 from toolfleet_operator import references
 from toolfleet_operator.kinds import CONFIG_MAP
 from toolfleet_operator.settings import SandboxSettings

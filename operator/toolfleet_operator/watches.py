@@ -25,11 +25,15 @@ async def fill(kube: Kube, cache: Cache, namespaces: Names) -> None:
                 cache.put(kind, obj)
 
 
-async def watch(cache: Cache, namespaces: Names, started: Callable[[], None]) -> None:
+async def watch(kube: Kube, cache: Cache, namespaces: Names, started: Callable[[], None]) -> None:
     """kopf takes the process's signals as it starts; `started` can take them back."""
 
     async def on_startup(**_: Any) -> None:
         started()
+
+    async def login(**_: Any) -> kopf.AiohttpSession:
+        server, session = await kube.session()
+        return kopf.AiohttpSession(server=server, aiohttp_session=session)
 
     registry, settings = kopf.OperatorRegistry(), kopf.OperatorSettings()
     settings.posting.enabled = False
@@ -38,7 +42,7 @@ async def watch(cache: Cache, namespaces: Names, started: Callable[[], None]) ->
     settings.watching.server_timeout = 600
     settings.queueing.idle_timeout = 0.01
     kopf.on.startup(registry=registry)(on_startup)
-    kopf.on.login(registry=registry)(kopf.login_with_service_account)
+    kopf.on.login(registry=registry)(login)
     for kind in WATCHED:
         group, _, version = kind.api_version.rpartition("/")
         kopf.on.event(group, version, kind.plural, id=kind.plural, registry=registry)(_handler(cache, kind))

@@ -1,7 +1,8 @@
 """A workload's Deployment, and the budget that guards it."""
 
 from toolfleet_api.config import Json
-from toolfleet_api.workload import GROUP, Workload
+from toolfleet_api.names import GROUP
+from toolfleet_api.workload import Workload
 from toolfleet_operator.build import metadata
 from toolfleet_operator.kinds import BUDGET, DEPLOYMENT
 

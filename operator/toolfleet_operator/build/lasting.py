@@ -2,7 +2,8 @@
 
 from toolfleet_api import names
 from toolfleet_api.config import Json
-from toolfleet_api.workload import CLI_ACCOUNT, Storage, Workload
+from toolfleet_api.names import CLI_ACCOUNT
+from toolfleet_api.workload import Storage, Workload
 from toolfleet_operator.build import metadata
 from toolfleet_operator.kinds import ACCOUNT, CLAIM, CONFIG_MAP
 

@@ -5,8 +5,8 @@ import math
 from toolfleet_api import names
 from toolfleet_api.config import CONFIG_FILE, TLS_FILE, Json, digest
 from toolfleet_api.grants import Resource
+from toolfleet_api.names import GROUP
 from toolfleet_api.pod import Scheduling
-from toolfleet_api.workload import GROUP
 from toolfleet_operator.build import metadata, secret
 from toolfleet_operator.build.containers import GROUP_ID
 from toolfleet_operator.kinds import MANAGED_BY

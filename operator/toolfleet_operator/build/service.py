@@ -2,7 +2,8 @@
 
 from toolfleet_api import names
 from toolfleet_api.config import Json
-from toolfleet_api.workload import GROUP, Workload
+from toolfleet_api.names import GROUP
+from toolfleet_api.workload import Workload
 from toolfleet_operator.build import metadata
 from toolfleet_operator.build.network_policy import ACTIVATOR_PORT
 from toolfleet_operator.kinds import SERVICE, SLICE
