@@ -30,7 +30,8 @@ def read_text(path: str) -> str:
 
 def read_json(path: str) -> Any:
     """Comments and trailing commas are allowed, as in editors' settings."""
-    text = read_text(path)
+    if not (text := read_text(path)).strip():
+        raise Failure(f"{label(path)} is empty.")
     try:
         try:
             return json.loads(text)

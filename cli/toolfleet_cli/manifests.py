@@ -13,8 +13,8 @@ from pydantic import BaseModel, ValidationError
 from toolfleet_api.agent import Agent
 from toolfleet_api.config import Json
 from toolfleet_api.grants import Resource
-from toolfleet_api.server import MCPServer
 from toolfleet_api.names import GROUP
+from toolfleet_api.server import MCPServer
 from toolfleet_api.workload import Ref
 from toolfleet_cli.files import label, read_json, read_text
 from toolfleet_cli.terminal import Failure
@@ -130,7 +130,7 @@ def _add(manifests: Manifests, document: Json, path: str, namespace: str) -> Non
     if kind not in ("MCPServer", "Agent", "Secret", "ConfigMap") and GROUP not in str(document.get("apiVersion")):
         return
     if not isinstance(metadata, dict) or "name" not in metadata:
-        raise Failure(f"{label(path)}: a {kind} has no metadata.name.")
+        raise Failure(f"{label(path)}: a document of kind {kind} has no metadata.name.")
     metadata.setdefault("namespace", namespace)
     subject = f"{label(path)}: {kind} {metadata['name']}: "
     if kind in ("Secret", "ConfigMap"):

@@ -1,0 +1,157 @@
+"""The command against a cluster, and the examples that are too slow for the quick suite. The models are scripted."""
+
+import contextlib
+import json
+import os
+import subprocess
+import sys
+import threading
+
+import pytest
+from mcp import Client, StdioServerParameters
+
+from tests.cli.harness import COMMAND, ROOT, script, toolfleet
+from tests.cluster.space import agent, kubectl, probe, python_server, tool, until
+from tests.interop.installs import python_with
+from tests.servers.model import Server
+from tests.support import eventually
+
+EXAMPLES = ROOT / "examples"
+HELLO = json.dumps({"text": "hello"})
+
+
+@pytest.fixture(scope="module")
+def command(space):
+    space.start_model()
+    space.start(
+        probe("one", [tool("query", ["sql"], sql="string")], access=[{"serviceAccount": "tester", "tools": ["echo"]}]),
+        agent("clerk", {"server": "one", "allow": ["echo", "query"]}),
+    )
+    return lambda *arguments, **options: toolfleet(*arguments, "-n", space.name, **options)
+
+
+def test_tools_call_and_ask_work_with_no_set_up(command):
+    assert "query" in [found["name"] for found in json.loads(command("tools", "-o", "json").stdout)]
+    assert command("call", "one", "echo", HELLO).stdout == "hello\n"
+    asked = command("ask", "clerk", script({"call": "echo", "with": {"text": "hi"}}, {"say": "It says {last}."}))
+    assert (asked.stdout, "-> one/echo" in asked.stderr) == ("It says hi.\n", True)
+
+
+def test_mistakes_exit_with_1_and_a_hint(command):
+    for arguments, said in [(["on", "echo"], "Did you mean one?"), (["one", "query"], "sql")]:
+        done = command("call", *arguments)
+        assert (done.returncode, said in done.stderr) == (1, True), done.stderr
+
+
+def test_another_account_sees_and_calls_only_its_tools(command):
+    account = ("--service-account", "tester")
+    assert [found["name"] for found in json.loads(command("tools", "-o", "json", *account).stdout)] == ["echo"]
+    assert command("call", "one", "echo", HELLO, *account).stdout == "hello\n"
+    assert command("call", "one", "where", *account).returncode == 1
+
+
+def test_the_documented_rights_are_enough_and_a_missing_one_is_named(space, command, tmp_path):
+    def call():
+        return command("call", "one", "echo", HELLO, "--kubeconfig", tmp_path / "config")
+
+    def grant(name, *rule):
+        space.kubectl("create", "role", name, *rule)
+        space.kubectl("create", "rolebinding", name, f"--role={name}", f"--serviceaccount={space.name}:tester")
+
+    config = json.loads(kubectl("config", "view", "--minify", "--flatten", "-o", "json"))
+    config["users"][0]["user"] = {"token": space.kubectl("create", "token", "tester").strip()}
+    (tmp_path / "config").write_text(json.dumps(config))
+    grant("read", "--verb=get,list", "--resource=configmaps,pods,mcpservers")
+    until(lambda: "right to create pods/portforward" in call().stderr, 10)
+    grant("forward", "--verb=create", "--resource=pods/portforward")
+    until(lambda: "right to create serviceaccounts/token" in call().stderr, 10)
+    grant("token", "--verb=create", "--resource=serviceaccounts/token", "--resource-name=toolfleet.cli")
+    until(lambda: call().stdout == "hello\n", 10)
+
+
+def test_listing_lets_a_server_sleep_and_a_call_wakes_it(space, command):
+    space.start(probe("sleepy", autoscale={"min": 0, "max": 1, "idleAfter": "3s"}))
+    until(lambda: not space.pods("sleepy"))
+    assert "echo" in command("tools", "sleepy").stdout and not space.pods("sleepy")
+    assert command("call", "sleepy", "echo", HELLO).stdout == "hello\n"
+
+
+def test_status_gives_the_cause_and_the_log_and_a_call_fails_without_waiting(space, command):
+    space.apply(python_server("broken", "-c", "import sys; sys.exit('no disk')"))
+    until(lambda: space.condition("mcpserver/broken", "Stalled").get("status") == "True")
+    shown = command("status").stdout
+    assert "used by clerk" in shown and "MCPServer broken\n  Cause:" in shown and "no disk" in shown
+    assert "toolfleet status broken" in command("call", "broken", "echo", timeout=20).stderr
+    space.kubectl("delete", "mcpserver/broken")
+
+
+def test_approve_releases_the_held_revision(space, command):
+    assert "no held revision" in command("approve", "one").stderr
+    space.apply(probe("one", [tool("query", ["sql", "limit"], sql="string", limit="integer")]))
+    space.stalled("mcpserver/one", "UpgradeHeld")
+    assert "toolfleet approve one" in command("status", "one").stdout
+    assert command("approve", "one", "--digest", "stale").returncode == 1
+    assert "limit is now required" in command("approve", "one").stderr
+    until(lambda: "limit" in space.registry("one")["query"]["inputSchema"]["required"])
+
+
+async def test_connect_follows_the_registry_and_outlives_a_pod(space, command):
+    async def heard(message):
+        notices.append(message)
+
+    async def where():
+        result = await client.call_tool("added__where", {})
+        assert not result.is_error, result
+        return result.content[0].text
+
+    notices = []
+    bridge = StdioServerParameters(command=COMMAND[0], args=["connect", "-n", space.name], env=dict(os.environ))
+    async with Client(bridge, mode="legacy", message_handler=heard) as client:
+        await client.list_tools()
+        space.start(probe("added"))
+        await eventually(lambda: notices)
+        first = await where()
+        space.kubectl("delete", "pod", *space.pods("added"))
+        assert await where() != first
+
+
+def test_the_api_server_accepts_every_example(space):
+    for name in sorted({file.parent.name for file in EXAMPLES.glob("*/*.yaml")}):
+        done = space.kubectl("apply", "--dry-run=server", "-f", str(EXAMPLES / name), check=False)
+        assert (done.returncode, done.stderr) == (0, ""), name
+
+
+def test_two_versions_serve_side_by_side(space, command, tmp_path):
+    space.kubectl("apply", "-f", str(EXAMPLES / "two-versions"))
+    space.ready("mcpserver/greeter-v1", "mcpserver/greeter-v2")
+    assert command("call", "greeter-v1", "greet", '{"name": "Ada"}').stdout == "Hello, Ada.\n"
+    assert command("call", "greeter-v2", "greet", '{"names": ["A", "B"]}').stdout == "Hello, A and B.\n"
+    for name in ("greeter-v1", "greeter-v2"):
+        (tmp_path / name).write_text(command("tools", name, "-o", "json").stdout)
+    assert "name was removed" in toolfleet("diff", tmp_path / "greeter-v1", tmp_path / "greeter-v2").stdout
+    space.kubectl("delete", "-f", str(EXAMPLES / "two-versions"), "--wait=false")
+
+
+def test_a_langgraph_agent_uses_the_fleet(space, command):
+    programs = python_with("langgraph-example", "langchain", "langchain-mcp-adapters", "langchain-openai", "mcp<2")
+    question = script({"call": "echo", "with": {"text": "hi"}}, {"say": "It says {last}."})
+    with Server() as model, contextlib.ExitStack() as stack:
+        threading.Thread(target=model.serve_forever, daemon=True).start()
+        stack.callback(model.shutdown)
+        env = os.environ | {"OPENAI_BASE_URL": f"http://127.0.0.1:{model.server_port}/v1", "OPENAI_API_KEY": "none"}
+        example = [programs / "python", EXAMPLES / "langgraph/graph.py", question, "-n", space.name, "one"]
+        assert subprocess.check_output(example, env=env, text=True) == "It says hi.\n"
+
+
+@pytest.mark.parametrize("where", ["--local", "--no-setup"])
+def test_the_demo_shows_its_three_runs(space, where):
+    namespace, env = f"{space.name}-demo", os.environ | {"MODEL": ""}
+    try:
+        demo = [sys.executable, ROOT / "hack/demo", where, "--namespace", namespace]
+        done = subprocess.run(demo, capture_output=True, text=True, env=env)
+    finally:
+        kubectl("delete", "namespace", namespace, "--ignore-not-found", "--wait=false")
+    assert done.returncode == 0, done.stdout + done.stderr
+    for said in ("SCRIPT", "In stock: Item B: 0.", "Subject: Low stock", "\nItem B: 0; Item D: 5", "Item A: 50"):
+        assert said in done.stdout
+    assert 'near "SELEC": syntax error' in done.stderr
