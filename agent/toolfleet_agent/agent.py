@@ -49,10 +49,7 @@ class Agent:
         self.memory = self._memory(name, config.memory) if config.memory else None
         self.toolbox = toolbox.of_agent(config, self.peers)
         metrics.TOOLS.set(len(self.toolbox.tools))
-        if len(self.toolbox.tools) > config.search_threshold:
-            self.finder.follow(self.toolbox)
-        else:
-            self.finder.forget()
+        self.finder.follow(self.toolbox, needed=len(self.toolbox.tools) > config.search_threshold)
 
     def _memory(self, name: str, config: MemoryConfig) -> Memory:
         place: Path | str
@@ -80,6 +77,9 @@ class Agent:
                 outcome = await self._run(request)
                 stop, answer = outcome.stop, outcome.text
                 return outcome
+            except HttpError as error:
+                stop = "invalid" if error.status < 500 else stop
+                raise
             except ModelFailed as error:
                 raise HttpError(502, str(error)) from None
             except DatabaseError as error:
@@ -135,7 +135,7 @@ class Agent:
                 await gateways.end_sessions(self.peers, Origin(owner, conversation.state.sessions))
 
     async def close(self) -> None:
-        self.finder.forget()
+        self.finder.follow(Toolbox([]), needed=False)  # which ends any embedding
         await asyncio.gather(self.peers.close(), self.models.close())
         if self.memory:
             await self.memory.database.close()

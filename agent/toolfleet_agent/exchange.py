@@ -26,9 +26,10 @@ class Exchange:
         self.ran = False  # a run has begun
         self.streaming = False
         self._receive, self._send = receive, send
+        self._work: asyncio.Task[Any] | None = None
 
     def asker(self, user: str = "") -> Asker:
-        return Asker(self.caller or "", self.headers.get(_USER, b"").decode("latin-1") or user)
+        return Asker(self.caller or "", self.headers.get(_USER, b"").decode(errors="backslashreplace") or user)
 
     async def body(self, kind: type[T]) -> T:
         try:
@@ -57,6 +58,7 @@ class Exchange:
         """Does the work for as long as the client stays."""
         self.ran = True
         task, gone = asyncio.create_task(work), asyncio.create_task(asgi.hang_up(self._receive))
+        self._work = task
         try:
             while not (await asyncio.wait((task, gone), timeout=HEARTBEAT, return_when=asyncio.FIRST_COMPLETED))[0]:
                 if stream:
@@ -67,5 +69,9 @@ class Exchange:
             if task.cancel():
                 await asyncio.wait((task,))
         if task.cancelled():
-            raise HttpError(499, "The client hung up.")
+            raise HttpError(499, "The client hung up, or cancelled the request.")
         return task.result()
+
+    def cancel(self) -> None:
+        if self._work:
+            self._work.cancel()

@@ -1,7 +1,6 @@
 """Keeps a search index of the toolbox, built in the background and only once it is needed."""
 
 import asyncio
-import contextlib
 import logging
 import time
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -9,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from toolfleet_agent.toolbox import Toolbox
+from toolfleet_agent.tools import Tool
 
 if TYPE_CHECKING:
     from toolfleet_agent.embeddings import Vectors
@@ -22,30 +22,37 @@ EMBEDDING_WAIT = 3  # seconds for which queries wait for a new index's vectors, 
 class _Build:
     entries: dict[str, tuple[str, str, str]]  # by function name: server, name, description
     started: float = field(default_factory=time.monotonic)
+    awaited: bool = False
     index: "Future[SearchIndex]" = field(init=False)
     embedded: Future[None] = field(init=False)
 
 
 class Finder:
     def __init__(self) -> None:
-        self._toolbox: Toolbox | None = None
+        self._toolbox = Toolbox([])
         self._build: _Build | None = None
         self._vectors: dict[str, Vectors] = {}
         self._indexing, self._searching = ThreadPoolExecutor(1, "index"), ThreadPoolExecutor(1, "search")
 
-    def follow(self, toolbox: Toolbox) -> _Build:
-        if self._build is None or toolbox is not self._toolbox:
-            entries = {name: (tool.server, tool.name, tool.description) for name, tool in toolbox.tools.items()}
-            if self._build is None or entries != self._build.entries:
-                self._build = build = _Build(entries)
-                build.index = self._indexing.submit(_index, build)
-                build.embedded = self._indexing.submit(self._embed, build)
-            self._toolbox = toolbox
-        return self._build
+    def follow(self, toolbox: Toolbox, needed: bool) -> None:
+        self._toolbox, old = toolbox, self._build
+        if old and not (needed and old.entries == self._entries()):
+            self._build = None
+            old.embedded.cancel()
+            if not old.awaited:  # so that a burst of changes builds only the last
+                old.index.cancel()
+        if needed:
+            self._current()
 
-    def forget(self) -> None:
-        """Also ends a build that is under way."""
-        self._toolbox = self._build = None
+    def _entries(self) -> dict[str, tuple[str, str, str]]:
+        return {name: (tool.server, tool.name, tool.description) for name, tool in self._toolbox.tools.items()}
+
+    def _current(self) -> _Build:
+        if self._build is None:
+            self._build = build = _Build(self._entries())
+            build.index = self._indexing.submit(_index, build)
+            build.embedded = self._indexing.submit(self._embed, build)
+        return self._build
 
     def _embed(self, build: _Build) -> None:
         index = build.index.result()
@@ -54,17 +61,15 @@ class Finder:
         if index.problem:
             log.warning("%s", index.problem)
 
-    async def best(self, toolbox: Toolbox, query: str, limit: int) -> list[str]:
-        """Function names."""
-        build = self.follow(toolbox)
+    async def best(self, query: str, limit: int) -> list[Tool]:
+        build = self._current()
+        build.awaited = True
         index = await asyncio.shield(asyncio.wrap_future(build.index))
-        if not build.embedded.done():
-            with contextlib.suppress(TimeoutError):
-                patience = build.started + EMBEDDING_WAIT - time.monotonic()
-                await asyncio.wait_for(asyncio.shield(asyncio.wrap_future(build.embedded)), max(patience, 0))
+        if not build.embedded.done() and (patience := build.started + EMBEDDING_WAIT - time.monotonic()) > 0:
+            await asyncio.wait([asyncio.wrap_future(build.embedded)], timeout=patience)
         hits = await asyncio.get_running_loop().run_in_executor(self._searching, index.search, query, limit)
-        names = list(build.entries)
-        return [names[position] for position, _ in hits]
+        names, tools = list(build.entries), self._toolbox.tools
+        return [tools[names[position]] for position, _ in hits if names[position] in tools]
 
 
 def _index(build: _Build) -> "SearchIndex":

@@ -1,11 +1,13 @@
 """The user's own Python functions, as tools."""
 
 import asyncio
+import contextvars
 import importlib
 import inspect
 import logging
 import traceback
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar, cast, overload
 
 from toolfleet_agent.tools import BadArgument, Origin, Result, Tool
@@ -15,6 +17,7 @@ from toolfleet_runtime.audit import mask
 log = logging.getLogger(__name__)
 F = TypeVar("F", bound=Callable[..., Any])
 _MARK = "__toolfleet_tool__"
+_threads = ThreadPoolExecutor(64, "tool")  # not the loop's few, which tools that hang would use up
 
 
 @overload
@@ -40,6 +43,10 @@ def _is_marked(value: object) -> bool:
     return callable(value) and isinstance(inspect.getattr_static(value, _MARK, None), tuple)
 
 
+async def _in_thread(call: Callable[[Json], Any], arguments: Json) -> Any:
+    return await asyncio.wrap_future(_threads.submit(contextvars.copy_context().run, call, arguments))
+
+
 def _as_tool(function: Callable[..., Any], name: str, timeout: float) -> Tool:
     import pydantic
     import pydantic_core
@@ -47,10 +54,12 @@ def _as_tool(function: Callable[..., Any], name: str, timeout: float) -> Tool:
     # Validating arguments against a function's type calls the function.
     adapter: pydantic.TypeAdapter[Any] = pydantic.TypeAdapter(cast(Any, function))
 
+    call = adapter.validate_python
+
     async def run(arguments: Json, _: Origin) -> Result:
         try:
             async with asyncio.timeout(timeout) as limit:
-                value = await asyncio.to_thread(adapter.validate_python, arguments)
+                value = call(arguments) if inspect.iscoroutinefunction(function) else await _in_thread(call, arguments)
                 value = await value if inspect.isawaitable(value) else value
         except pydantic.ValidationError as error:
             faults = (f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}" for fault in error.errors())
@@ -60,7 +69,6 @@ def _as_tool(function: Callable[..., Any], name: str, timeout: float) -> Tool:
                 return Result(f"The tool did not finish within {timeout:g} s. It may still take effect.", error=True)
             log.warning("The tool %s failed: %s", name, mask("".join(traceback.format_exception(error))))
             return Result(mask(f"{type(error).__name__}: {error}"), error=True)
-        text = value if isinstance(value, str) else pydantic_core.to_json(value, fallback=str).decode()
-        return Result(text.encode(errors="replace").decode())  # such as a file name that is not UTF-8
+        return Result(value if isinstance(value, str) else pydantic_core.to_json(value, fallback=str).decode())
 
     return Tool("", name, inspect.getdoc(function) or "", adapter.json_schema(), run, source=function)

@@ -9,7 +9,7 @@ from toolfleet_agent.messages import cut
 from toolfleet_agent.peers import Peers
 from toolfleet_agent.tools import Origin
 from toolfleet_api.config import AgentConfig, PromptRef
-from toolfleet_api.text import one_line
+from toolfleet_api.text import inert, one_line
 from toolfleet_runtime import mcp
 from toolfleet_runtime.asgi import HttpError
 
@@ -45,7 +45,7 @@ class Instructions:
             texts = [content.of_block(message.get("content")) for message in content.listed(result, "messages")]
             if not any(texts):
                 raise mcp.RpcError(mcp.INTERNAL_ERROR, "it is empty.")
-            self._source, self._text = source, cut("\n\n".join(texts), MAX_LENGTH)
+            self._source, self._text = source, inert(cut("\n\n".join(texts), MAX_LENGTH))
         except mcp.RpcError as error:
             message = f"Cannot get the prompt {source.prompt} from {source.server}: {one_line(error.message)}"
             if self._source != source:

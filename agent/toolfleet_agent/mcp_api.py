@@ -5,6 +5,7 @@ import re
 import secrets
 from importlib.metadata import version
 from itertools import count
+from weakref import WeakValueDictionary
 
 import msgspec
 
@@ -20,10 +21,12 @@ from toolfleet_runtime import mcp, tracing
 from toolfleet_runtime.asgi import HttpError
 
 DECISION_WAIT = 900  # seconds for which an older client's request stays open while its user decides
-_ELICITS = "elicits-"  # how a session id begins if its client can ask its user
+_SESSION = b"mcp-session-id"
+_ELICITS = b"elicits-"  # how a session id begins if its client can ask its user
 _CODES = {400: mcp.INVALID_REQUEST, 401: mcp.DENIED, 403: mcp.DENIED, 429: mcp.BUSY}
 _UNCACHED = {"ttlMs": 0, "cacheScope": "private"}
 _VERSION = version("toolfleet")
+_running: WeakValueDictionary[object, Exchange] = WeakValueDictionary()  # older clients cancel without hanging up
 
 
 class _Rpc(msgspec.Struct):
@@ -41,6 +44,9 @@ async def handle(agent: Agent, exchange: Exchange) -> None:
     rpc = await exchange.body(_Rpc)
     if rpc.method is None and isinstance(rpc.id, str) and re.match(CONVERSATION_ID, rpc.id):
         await agent.stored().answer(exchange.asker().key, rpc.id, _approves(rpc.result))
+    cancelled = _key(exchange, (rpc.params or {}).get("requestId"))
+    if rpc.method == "notifications/cancelled" and _SESSION in exchange.headers and cancelled in _running:
+        _running[cancelled].cancel()
     if rpc.method is None or rpc.id is None:
         return await exchange.finish(b"", 202)
     exchange.request_id, params = rpc.id, rpc.params or {}
@@ -58,8 +64,9 @@ async def handle(agent: Agent, exchange: Exchange) -> None:
     headers = []
     if modern:
         result = {"resultType": "complete", "_meta": {mcp.SERVER_KEY: _info(agent)}} | result
-    elif rpc.method == "initialize" and _can_elicit(_object(params, "capabilities")):
-        headers.append((b"mcp-session-id", f"{_ELICITS}{secrets.token_hex(12)}".encode()))
+    elif rpc.method == "initialize":
+        prefix = _ELICITS if _can_elicit(_object(params, "capabilities")) else b""
+        headers.append((_SESSION, prefix + secrets.token_hex(12).encode()))
     return await exchange.finish(mcp.reply(rpc.id, result), headers=headers)
 
 
@@ -86,6 +93,7 @@ async def _answer(agent: Agent, exchange: Exchange, method: str, params: Json, m
             if params.get("name") != ASK:
                 raise mcp.RpcError(mcp.INVALID_PARAMS, f"The only tool here is {ASK}.")
             stream = b"text/event-stream" in exchange.headers.get(b"accept", b"")
+            _running[_key(exchange, exchange.request_id)] = exchange
             try:
                 return await exchange.attend(_call(agent, exchange, params, modern, stream), stream)
             except (BadArgument, HttpError) as error:
@@ -106,7 +114,7 @@ async def _call(agent: Agent, exchange: Exchange, params: Json, modern: bool, st
     if outcome.approvals and modern and _can_elicit(meta[mcp.CAPABILITIES_KEY]):
         questions = {approval.id: _question(approval) for approval in outcome.approvals}
         return {"resultType": "input_required", "inputRequests": questions, "requestState": outcome.conversation}
-    asks = stream and not modern and exchange.headers.get(b"mcp-session-id", b"").startswith(_ELICITS.encode())
+    asks = stream and not modern and exchange.headers.get(_SESSION, b"").startswith(_ELICITS)
     while outcome.approvals and asks and (decisions := await _elicit(agent, exchange, outcome)):
         outcome = await agent.run(
             Request(request.asker, conversation=outcome.conversation, decisions=decisions, on_step=request.on_step)
@@ -115,6 +123,10 @@ async def _call(agent: Agent, exchange: Exchange, params: Json, modern: bool, st
         pause = to_json({"conversation": outcome.conversation, "approvals": outcome.approvals})
         return _text(f"{outcome.text} This client cannot give it; decide through chat completions: {pause}", error=True)
     return _text(outcome.text, error=outcome.stop != "answer")
+
+
+def _key(exchange: Exchange, request_id: object) -> object:
+    return exchange.asker(), exchange.headers.get(_SESSION), repr(request_id)
 
 
 def _request(exchange: Exchange, params: Json) -> Request:

@@ -47,7 +47,8 @@ class Memory:
                 sql(
                     """INSERT INTO toolfleet_conversations AS c (key, agent, state, used, holder, held_until)
                     VALUES (?, ?, '{}', ?, ?, ?) ON CONFLICT (key)
-                    DO UPDATE SET holder = excluded.holder, held_until = excluded.held_until WHERE c.held_until < ?""",
+                    DO UPDATE SET used = excluded.used, holder = excluded.holder, held_until = excluded.held_until
+                    WHERE c.held_until < ?""",
                     *(lease.key, self._agent, now, lease.holder, now + LEASE, now),
                 ).rowcount
             )

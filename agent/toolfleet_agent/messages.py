@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 import msgspec
 
+from toolfleet_agent.names import legal
 from toolfleet_api.config import Json, Record
 
 CUT_OFF = "The run was cut off before this call returned. It may or may not have taken effect."
@@ -18,6 +19,10 @@ class Call(Record, frozen=True, kw_only=True):
 
     def parsed(self) -> Json | None:
         return parse_arguments(self.arguments)
+
+    def legal_name(self) -> str:
+        """Providers check the names in a history too, even one that their own model made up."""
+        return legal(self.name)[:64] or "unnamed"
 
 
 class Message(Record, frozen=True, kw_only=True):

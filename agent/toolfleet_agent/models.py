@@ -1,13 +1,14 @@
 """The Agent's model and its fallbacks."""
 
 import logging
+import ssl
 import time
 from collections.abc import Awaitable, Callable
 
 from toolfleet_agent import metrics
 from toolfleet_agent.providers.base import Model, ModelFailed, OnText, Prompt, Reply
 from toolfleet_agent.providers.thrift import defer_openai_types
-from toolfleet_api.config import AgentConfig, Host, ModelConfig
+from toolfleet_api.config import AgentConfig, Host, ModelConfig, digest
 from toolfleet_runtime import tls, tracing
 
 log = logging.getLogger(__name__)
@@ -16,24 +17,14 @@ log = logging.getLogger(__name__)
 class Models:
     def __init__(self) -> None:
         self._current: list[Model] = []
-        self._all: list[Model] = []  # a run in flight may still be using one of an earlier config
+        self._all: dict[str, Model] = {}  # a run in flight may still be using one of an earlier config
 
     def configure(self, config: AgentConfig) -> None:
-        self._current = [self._model(model, config.host) for model in config.models]
-
-    def _model(self, config: ModelConfig, host: Host) -> Model:
-        if known := next((model for model in self._all if model.config == config), None):
-            return known
-        if config.provider == "anthropic":
-            from toolfleet_agent.providers.anthropic import Anthropic
-
-            self._all.append(Anthropic(config, tls.outside(host)))
-        else:
-            defer_openai_types()
-            from toolfleet_agent.providers.openai import OpenAI
-
-            self._all.append(OpenAI(config, tls.outside(host)))
-        return self._all[-1]
+        wanted = [(digest([model, config.host.extra_ca_file]), model) for model in config.models]
+        for key, model in wanted:
+            if key not in self._all:
+                self._all[key] = _client(model, config.host)
+        self._current = [self._all[key] for key, _ in wanted]
 
     async def complete(self, prompt: Prompt, on_text: OnText | None, note: Callable[[str], Awaitable[None]]) -> Reply:
         """The reply of the first model that gives one."""
@@ -59,8 +50,21 @@ class Models:
         raise ModelFailed(" ".join(failures))
 
     async def close(self) -> None:
-        for model in self._all:
+        for model in self._all.values():
             await model.close()
+
+
+def _client(config: ModelConfig, host: Host) -> Model:
+    plain = (config.base_url or "").startswith("http://")  # then the system's CAs need not be loaded
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT) if plain else tls.outside(host)
+    if config.provider == "anthropic":
+        from toolfleet_agent.providers.anthropic import Anthropic
+
+        return Anthropic(config, context)
+    defer_openai_types()
+    from toolfleet_agent.providers.openai import OpenAI
+
+    return OpenAI(config, context)
 
 
 async def _measured(model: Model, prompt: Prompt, on_text: OnText | None) -> Reply:

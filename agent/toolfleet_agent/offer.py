@@ -31,10 +31,10 @@ class Offer:
         if len(toolbox.tools) <= min(config.search_threshold, room):
             self.search, tools = None, list(toolbox.tools.values())
         else:
-            self.search = self._search_tool(toolbox, config.search_results)
+            self.search = self._search_tool(config.search_results)
             if self._matched[0] is not toolbox:
                 question = next(m.words() for m in reversed(self._conversation.history) if m.role == "user")
-                self._matched = toolbox, await self._finder.best(toolbox, question, config.search_results)
+                self._matched = toolbox, [t.function for t in await self._finder.best(question, config.search_results)]
             found = self._conversation.state.found[: max(config.search_threshold, config.search_results)]
             names = dict.fromkeys([READ_RESOURCE, *found, *self._matched[1]])
             tools = [self.search, *(toolbox.tools[name] for name in names if name in toolbox.tools)][:room]
@@ -51,11 +51,11 @@ class Offer:
         callers = [_callers(provider, function) for function in self._functions.values()]
         return [*(tool.encoded(provider) for tool in self._tools), *callers]
 
-    def _search_tool(self, toolbox: Toolbox, limit: int) -> Tool:
+    def _search_tool(self, limit: int) -> Tool:
         async def search(arguments: Json, _: Origin) -> Result:
-            names = await self._finder.best(toolbox, string(arguments, "query"), limit)
-            self.remember(names)
-            lines = [f"{name}: {one_line(toolbox.tools[name].description, 200)}" for name in names]
+            tools = await self._finder.best(string(arguments, "query"), limit)
+            self.remember([tool.function for tool in tools])
+            lines = [f"{tool.function}: {one_line(tool.description, 200)}" for tool in tools]
             return Result("\n".join(lines) or "No tool matches. Try other words.")
 
         return Tool("", SEARCH, _DESCRIPTION, _SCHEMA, search)

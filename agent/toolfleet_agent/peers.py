@@ -10,7 +10,7 @@ import aiohttp
 import msgspec
 
 from toolfleet_api.config import USER_HEADER, Json
-from toolfleet_runtime import tls, tracing
+from toolfleet_runtime import mcp, tls, tracing
 
 SETTLING = 6  # seconds after a new config in which a grant or a network rule may still be on its way
 PATIENCE = 0.5  # seconds of further attempts to connect at other times
@@ -94,5 +94,4 @@ class Peers:
 
 def _refused(answer: Answer) -> bool:
     error = answer.body.get("error")
-    data = error.get("data") if isinstance(error, dict) else None
-    return answer.status in (401, 403) or (isinstance(data, dict) and data.get("sent") is False)
+    return answer.status in (401, 403) or (isinstance(error, dict) and error.get("data") == mcp.UNSENT)

@@ -47,7 +47,8 @@ class AgentService(Service[AgentConfig]):
                 trouble = await self._upkeep()
                 self._conclude(self._misconfigured or trouble)
                 with contextlib.suppress(TimeoutError):
-                    await asyncio.wait_for(self._reconfigured.wait(), memory.UPKEEP)
+                    async with asyncio.timeout(memory.UPKEEP):
+                        await self._reconfigured.wait()
         finally:
             await self.agent.close()
 

@@ -69,7 +69,9 @@ class Toolbox:
 
 async def observed(work: Awaitable[Result]) -> Result:
     try:
-        return await work
+        result = await work
+        # A Python tool's lone surrogate, as in a file name that is not UTF-8, could be neither sent nor stored.
+        return msgspec.structs.replace(result, text=result.text.encode(errors="replace").decode())
     except BadArgument as error:
         return Result(str(error), error=True)
     except Paused:

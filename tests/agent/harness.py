@@ -50,8 +50,9 @@ def shop_tools(url, name="shop", **fields):
 
 
 @contextlib.contextmanager
-def scripted_model():
+def scripted_model(tls=None):
     with model.Server() as server:
+        server.socket = tls.wrap_socket(server.socket, server_side=True) if tls else server.socket
         server.url = f"http://127.0.0.1:{server.server_port}/v1"
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         yield server

@@ -24,5 +24,12 @@ def explode() -> None:
     raise SystemExit("no way")
 
 
+@tool
+def typed() -> str:
+    from openai.types.chat import ChatCompletionMessage  # which the agent's own process has put off loading
+
+    return ChatCompletionMessage(role="assistant", content="typed").content
+
+
 def not_a_tool():
     pass

@@ -39,6 +39,7 @@ TOOLS = {
     "crash": lambda: os._exit(1),
     "structured": lambda: {"content": [], "structuredContent": {"count": 7}},
     "huge": lambda: text(f"start{'x' * 2_000_000}end"),
+    "sliced": lambda: text("half \ud83d"),
     "clock": lambda: text(time.monotonic_ns()),
     "pid": lambda: text(os.getpid()),
     "meta": None,

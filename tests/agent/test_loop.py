@@ -31,7 +31,7 @@ def test_the_calls_of_one_step_run_together(start, provider, tmp_path):
 
 def test_every_kind_of_failure_becomes_an_observation(start):
     failures = {
-        "no tool named": call("nonesuch"),
+        "no tool named": call("none.such"),
         'not a JSON object: {"item": ': {"call": "stock", "with": '{"item": '},
         "not a JSON object: [1]": {"call": "stock", "with": "[1]"},
         "Invalid arguments": call("stock", item=3),

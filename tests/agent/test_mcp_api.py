@@ -1,3 +1,4 @@
+import asyncio
 import contextlib
 import json
 
@@ -7,6 +8,7 @@ from mcp import Client, types
 from mcp.client.streamable_http import streamable_http_client
 
 from tests.agent.harness import TOKEN, call, shop_tools
+from tests.support import eventually
 from toolfleet_api.config import MemoryConfig
 
 pytestmark = pytest.mark.parametrize("mode", ["auto", "legacy"])
@@ -59,6 +61,15 @@ async def test_approval_is_asked_of_the_clients_user(agent, mode, outbox):
     async with connected(agent, mode, elicitation_callback=decide) as client:
         result = await client.call_tool("ask", asking(outbox.mail("bob"), outbox.mail("ann")))
     assert "refused" in result.content[0].text and outbox.sent() == ["ann"]
+
+
+async def test_a_cancelled_call_ends_the_run(start, mode, outbox):
+    agent = start()
+    async with connected(agent, mode) as client:
+        calling = asyncio.create_task(client.call_tool("ask", asking(outbox.mail("x", seconds=30))))
+        await eventually(outbox.sent)
+        calling.cancel()
+        await eventually(lambda: agent.service.load.now == 0, timeout=5)
 
 
 async def test_arguments_cannot_approve(agent, mode, outbox):

@@ -14,13 +14,16 @@ from tests.agent.harness import HTTP, Client, agent_config, call, shop_tools, te
 from tests.support import hosted, wait_until
 from toolfleet_api.config import LocalTools, MemoryConfig
 
+ROOT = Path(__file__).parents[2]
 SECRET = "planted0secret0value"
 
 
 @pytest.fixture(scope="module")
 def process(model, gateway, tmp_path_factory):
     config = agent_config(model.url, servers=(shop_tools(gateway.url),))
-    with hosted(config, tmp_path_factory.mktemp("clerk"), {"TOOLFLEET_SECRET_A": SECRET}) as service:
+    with hosted(
+        config, tmp_path_factory.mktemp("clerk"), {"TOOLFLEET_SECRET_A": SECRET, "PYTHONPATH": str(ROOT)}
+    ) as service:
         yield service
 
 
@@ -37,8 +40,8 @@ def test_what_is_not_in_use_is_not_loaded(process):
 
 
 def test_a_new_config_file_takes_effect_without_a_restart(process):
-    process.reconfigure(replace(process.config, local=(LocalTools(native="calculate"),)))
-    wait_until(lambda: Client(process.url).say(call("calculate", expression="6*7")) == "42", timeout=3)
+    process.reconfigure(replace(process.config, local=(LocalTools(module="tests.agent.own_tools"),)))
+    wait_until(lambda: Client(process.url).say(call("typed")) == "typed", timeout=3)
 
 
 def test_runs_calls_and_refusals_are_audited_and_counted(process):
@@ -58,7 +61,7 @@ def test_runs_calls_and_refusals_are_audited_and_counted(process):
     assert (
         'toolfleet_agent_tool_calls_total{outcome="ok",server="shop",tool="stock"}' in metrics and trace not in metrics
     )
-    manual = (Path(__file__).parents[2] / "docs/agents.md").read_text()
+    manual = (ROOT / "docs/agents.md").read_text()
     named = [line.split()[2] for line in metrics.splitlines() if line.startswith("# TYPE toolfleet_agent_")]
     assert [name for name in named if not name.endswith("_created") and name not in manual] == []
 

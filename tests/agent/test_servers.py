@@ -99,6 +99,10 @@ def test_the_model_sees_a_result_that_has_only_structured_content(start):
     assert start().say(call("structured")) == '{"count":7}'
 
 
+def test_a_result_with_half_a_character_still_arrives(start):
+    assert start().say(call("sliced")) == "half \ufffd"
+
+
 def test_the_model_lists_and_reads_resources(start, gateway):
     agent = start(servers=(shop_tools(gateway.url, catalog=Catalog(resources=shop.CATALOG["resources"])),))
     assert "shop://hours" in agent.say(call("read_resource", server="shop"))

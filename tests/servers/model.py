@@ -67,6 +67,7 @@ class OpenAI:
         for message in body["messages"]:
             calls = message.get("tool_calls") or []
             for call in calls:
+                require(re.fullmatch(r"[\w-]{1,64}", call["function"]["name"], re.ASCII), "illegal name in a call")
                 require(isinstance(json.loads(call["function"]["arguments"]), dict), "arguments must be an object")
             ids = [message["tool_call_id"]] if message["role"] == "tool" else [call["id"] for call in calls]
             signed = any(call.get("extra_content") == {"google": {"thought_signature": "signed"}} for call in calls)

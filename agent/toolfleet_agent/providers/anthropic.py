@@ -1,19 +1,18 @@
 """Anthropic's Messages API."""
 
-import re
 from collections import defaultdict
 from collections.abc import AsyncIterator
 
 import anthropic
 
 from toolfleet_agent.messages import Call, Message, to_json
+from toolfleet_agent.names import legal
 from toolfleet_agent.providers.base import Model, ModelFailed, OnText, Prompt, Reply
 from toolfleet_api.config import Json
 
 MAX_TOKENS = 8192  # the API has no default
 _STOPS = {"max_tokens": "length", "model_context_window_exceeded": "length", "refusal": "content_filter"}
-_RENAMED = {"temperature": "temperature", "top_p": "top_p", "max_tokens": "max_tokens"}
-_RENAMED |= {"max_completion_tokens": "max_tokens"}
+_RENAMED = {name: name for name in ("temperature", "top_p", "max_tokens")} | {"max_completion_tokens": "max_tokens"}
 _INPUT = ("input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens")
 
 
@@ -45,10 +44,10 @@ class Anthropic(Model):
 
     def _blocks(self, message: Message) -> list[Json]:
         if message.role == "tool":
-            result = {"tool_use_id": _legal(message.call_id), "content": message.text, "is_error": message.error}
+            result = {"tool_use_id": legal(message.call_id), "content": message.text, "is_error": message.error}
             return [{"type": "tool_result", **result}]
         uses: list[Json] = [
-            {"type": "tool_use", "id": _legal(call.id), "name": call.name, "input": call.parsed() or {}}
+            {"type": "tool_use", "id": legal(call.id), "name": call.legal_name(), "input": call.parsed() or {}}
             for call in message.calls
         ]
         if message.native and message.author == self.author:  # thinking goes back unchanged, and in its place
@@ -99,11 +98,6 @@ class Anthropic(Model):
         )
         stop = _STOPS.get(response.get("stop_reason") or "", "answer")
         return Reply(message, stop, sum(usage.get(key) or 0 for key in _INPUT), usage.get("output_tokens") or 0)
-
-
-def _legal(call_id: str) -> str:
-    """Another provider may have made the id."""
-    return re.sub(r"[^a-zA-Z0-9_-]", "_", call_id)
 
 
 def _part(part: Json) -> Json:

@@ -89,7 +89,10 @@ class OpenAI(Model):
         wire, finish = choice["message"], choice.get("finish_reason")
         calls = [
             Call(
-                id=c.get("id") or "", name=c["function"]["name"], arguments=_arguments(c["function"]), native=_echoed(c)
+                id=str(c.get("id") or ""),
+                name=str(c["function"].get("name") or ""),
+                arguments=_arguments(c["function"]),
+                native=_echoed(c),
             )
             for c in wire.get("tool_calls") or ()
         ]
@@ -103,7 +106,7 @@ class OpenAI(Model):
 def _call(call: Call) -> Json:
     # Servers that parse the history refuse it if an earlier call was malformed. The call's result quotes the text.
     arguments = call.arguments if call.arguments.strip() and call.parsed() is not None else "{}"
-    return {"id": call.id, "type": "function", "function": {"name": call.name or "unnamed", "arguments": arguments}}
+    return {"id": call.id, "type": "function", "function": {"name": call.legal_name(), "arguments": arguments}}
 
 
 def _begins_another(part: Json, call: Json) -> bool:
