@@ -9,6 +9,7 @@ from toolfleet_api.names import GROUP, SERVING_LABEL
 REVISION_LABEL = f"{GROUP}/revision"
 TEMPLATE = f"{GROUP}/template"
 _SCHEDULING_TIME = 20  # seconds that a volume may take to bind, or a predecessor to go
+_SANDBOX_TIME = 120
 _PULL_FAILURES = ("ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull")
 _START_FAILURES = ("CreateContainerConfigError", "CreateContainerError", "RunContainerError")
 
@@ -73,6 +74,9 @@ def diagnose(pod: Pod) -> Problem | None:
     scheduled = pod.condition("PodScheduled")
     if scheduled.get("reason") == "Unschedulable" and age.total_seconds() > _SCHEDULING_TIME:
         return Problem(reason="Unschedulable", message=f"Pod {pod.name} fits no node: {scheduled.get('message')}")
+    if pod.condition("PodReadyToStartContainers").get("status") == "False" and age.total_seconds() > _SANDBOX_TIME:
+        message = f"The node cannot set up the volumes or the sandbox; see `kubectl describe pod {pod.name}`."
+        return Problem(reason="PodStuck", message=message)
     if pod.state and not pod.state.report.ready and (problem := pod.state.report.problem):
         names = [container["name"] for container in pod.obj["spec"]["containers"]]
         return Problem(reason=problem.reason, message=f"{problem.message} {pod.logs(names[-1])}")

@@ -78,6 +78,7 @@ def template(
         "dnsPolicy": "None",
         "dnsConfig": {"nameservers": ["127.0.0.1"]},
         "securityContext": {
+            "runAsUser": GROUP_ID,
             "runAsGroup": GROUP_ID,
             "fsGroup": GROUP_ID,
             "fsGroupChangePolicy": "OnRootMismatch",

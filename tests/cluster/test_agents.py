@@ -1,0 +1,85 @@
+"""Agents in pods, before a scripted model."""
+
+import time
+
+import pytest
+
+from tests.cluster.space import agent, probe, tool, until
+
+OFFERED = {"say": "{tools}"}
+
+
+@pytest.fixture(scope="module", autouse=True)
+def fleet(space):
+    space.start_model()
+    team = {"selector": {"matchLabels": {"team": "ops"}}, "allow": ["where", "fresh"]}
+    space.apply(agent("clerk", {"server": "clerk", "allow": ["echo"]}, team, {"native": "calculate"}))
+
+
+def test_an_agent_applied_before_its_server_waits_and_says_why(space):
+    until(lambda: "clerk does not exist" in space.condition("agent/clerk", "Ready").get("message", ""))
+    space.apply(probe("clerk"))
+    space.ready("agent/clerk")
+    assert space.ask("clerk", {"call": "echo", "with": {"text": "in stock"}}, {"say": "{last}"}) == "in stock"
+    assert space.status("agent/clerk")["tools"] == ["clerk/echo", "calculate"]
+
+
+def test_a_tool_error_goes_back_to_the_model(space):
+    assert "text" in space.ask("clerk", {"call": "echo", "with": {"text": 1}}, {"say": "{last}"})
+
+
+def test_servers_and_tools_come_and_go_with_no_restart(space, record_property):
+    pods = space.pods("clerk", "agent").keys()
+    space.start(probe("late", labels={"team": "ops"}, isolation="shared"))
+    until(lambda: space.ask("clerk", {"call": "where", "with": {}}, {"say": "{last}"}).startswith("late-server"))
+
+    space.call("late", "retool", tools=[tool("fresh")])
+    until(lambda: "fresh" in space.registry("late"))
+    changed = time.monotonic()
+    until(lambda: "late__fresh" in space.ask("clerk", OFFERED))
+    record_property("hot-plug seconds", time.monotonic() - changed)
+
+    space.patch("mcpserver/late", suspend=True)
+    until(lambda: "late is not ready" in "".join(space.status("agent/clerk").get("warnings", [])))
+    assert space.condition("agent/clerk", "Ready")["status"] == "True"
+    assert space.ask("clerk", {"call": "echo", "with": {"text": "still"}}, {"say": "{last}"}) == "still"
+
+    space.kubectl("delete", "mcpserver/late")
+    until(lambda: "late__" not in space.ask("clerk", OFFERED))
+    assert space.pods("clerk", "agent").keys() == pods
+
+
+def test_a_misspelt_approval_stalls_the_agent(space):
+    space.apply(agent("typo", {"server": "clerk", "allow": ["*"], "requireApproval": ["shel"]}))
+    assert "'shel'" in space.stalled("agent/typo", "UnknownTool")
+    assert not space.pods("typo", "agent")
+
+
+def test_a_pause_travels_up_and_survives_deleting_the_agents(space):
+    lower = agent("lower", {"server": "clerk", "allow": ["shell"], "requireApproval": ["shell"]})
+    upper = agent("upper", {"agent": "lower"})
+    space.start(lower, upper)
+    inner = '[{"call": "shell", "with": {"line": "echo ran >>/tmp/runs"}}, {"say": "done"}]'
+    paused = space.chat("upper", {"call": "lower", "with": {"message": inner}}, {"say": "{last}"})["toolfleet"]
+    (approval,) = paused["approvals"]
+    assert approval["arguments"] == {"line": "echo ran >>/tmp/runs"}
+
+    space.kubectl("delete", "agent/lower", "agent/upper")
+    until(lambda: not space.pods("lower", "agent") and not space.pods("upper", "agent"))
+    space.start(lower, upper)
+    assert "done" in space.ask("upper", conversation=paused["conversation"], approvals={approval["id"]: True})
+    assert space.shell("clerk", "cat /tmp/runs") == (0, "ran")
+
+
+def test_an_agent_without_memory_has_no_volume(space):
+    claims = [claim["metadata"]["name"] for claim in space.get("pvc")["items"]]
+    assert "toolfleet.agent.lower" in claims and "toolfleet.agent.clerk" not in claims
+
+
+def test_a_large_toolbox_is_searched_with_no_network(space):
+    tools = [tool(f"report_{n}", description=f"Prints sales report number {n}.") for n in range(60)]
+    tools.append(tool("forecast", description="Tells tomorrow's rain and temperature."))
+    space.start(probe("many", tools), agent("finder", {"server": "many", "allow": ["*"]}))
+    offered = space.ask("finder", {"say": "{tools}", "about": "Will the weather be wet?"}).split(",")
+    assert len(offered) < 20 and any("forecast" in name for name in offered)
+    assert "blockedEgress" not in space.status("agent/finder")

@@ -1,0 +1,61 @@
+"""Autoscaling on calls in flight, down to zero."""
+
+import pytest
+
+from tests.cluster.space import agent, failures, probe, until
+
+NAME = "mcpserver/sleepy"
+ECHO = {"name": "echo", "arguments": {"text": "awake"}}
+
+
+@pytest.fixture(scope="module", autouse=True)
+def fleet(space):
+    space.start_model()
+    space.start(
+        probe("sleepy", autoscale={"min": 0, "max": 1, "idleAfter": "2s"}),
+        probe("busy", autoscale={"min": 1, "max": 3, "targetInFlight": 4, "idleAfter": "4s"}),
+        agent("clerk", {"server": "sleepy", "allow": ["echo"]}),
+    )
+
+
+def asleep(space):
+    until(lambda: not space.get("pods", "-l", "toolfleet.dev/server=sleepy")["items"])
+    ready = space.condition(NAME, "Ready")
+    return (ready["status"], ready["reason"]) == ("True", "Sleeping")
+
+
+def test_an_idle_server_sleeps_and_neither_listing_nor_a_stranger_wakes_it(space):
+    assert asleep(space) and "echo" in space.registry("sleepy")
+    assert space.ask("clerk", {"say": "{tools}"}) == "sleepy__echo"
+    assert space.rpc("sleepy", "tools/call", ECHO, token=None)["status"] == 401
+    assert (
+        space.rpc("sleepy", "tools/call", ECHO, token=space.token(space.door("sleepy")["url"], "default"))["status"]
+        == 403
+    )
+    assert space.get("deployment/sleepy-server")["spec"]["replicas"] == 0
+
+
+def test_fifty_first_calls_all_succeed(space):
+    assert asleep(space)
+    answers = space.remote("request", method="tools/call", params=ECHO, times=50, **space.door("sleepy"))
+    assert [answer["body"]["result"]["content"][0]["text"] for answer in answers] == ["awake"] * 50
+
+
+def test_a_call_that_races_with_going_to_sleep_succeeds(space):
+    until(lambda: space.get("deployment/sleepy-server")["spec"]["replicas"] == 0)
+    assert space.call("sleepy", "echo", text="raced") == "raced"
+
+
+def test_an_agent_wakes_its_server(space):
+    assert asleep(space)
+    assert space.ask("clerk", {"call": "echo", "with": {"text": "woken"}}, {"say": "{last}"}) == "woken"
+
+
+def test_replicas_follow_the_load_which_spreads_over_them(space):
+    ready = lambda: space.status("mcpserver/busy")["readyReplicas"]
+    with space.load("busy", "echo", callers=12, pause=0, seconds=0.3) as slow:
+        until(lambda: ready() == 3)
+        assert not failures(slow())
+    with space.load("busy", callers=12) as outcomes:
+        until(lambda: len(outcomes()) > 1)
+    until(lambda: ready() == 1)
