@@ -37,7 +37,7 @@ def wait_until(check, timeout=30):
     return value
 
 
-async def eventually(check, timeout=30):
+async def eventually(check, timeout=20):
     """`wait_until` for a running loop. `check` may be a coroutine function."""
     async with asyncio.timeout(timeout):
         while True:

@@ -4,11 +4,11 @@
 # reports on NAME.status, and stops the command when the gateway closes NAME.life or dies.
 # It uses nothing of the image but the command.
 
-# The shell drops variables with names such as a.b-c and adds its own, so the command gets the original environment.
-prepare() {
-  directory=${0%/*}
-  busybox=$directory/busybox
-  # The shell would prefer its own applet to the image's program of the same name.
+directory=${0%/*}
+busybox=$directory/busybox
+
+# The shell would prefer its own applet to the image's program of the same name.
+find_program() {
   program=$1
   case $program in */*) ;; *)
     set -f
@@ -55,14 +55,18 @@ supervise() {
 
 serve() {
   trap 'wait; exit' TERM
-  while read -r name <&7; do
+  while :; do
+    name=
+    read -r -t 0.5 name <&7
+    jobs >&- 2>&-  # reaps the supervisors that have finished
     case $name in *[!0-9a-f]* | '') ;; *) supervise "$@" & ;; esac
   done
 }
 
-prepare "$1"
+find_program "$1"
 shift
 set -- "$program" "$@"
+# The shell drops variables with names such as a.b-c and adds its own, so the command gets the original environment.
 while IFS= read -r -d '' variable; do
   case $variable in *=*) set -- "$variable" "$@" ;; esac
 done </proc/$$/environ

@@ -173,7 +173,9 @@ class Link:
             message = parse(data)
         except RpcError:
             return self._unreadable(data, origin)
-        if message.method is not None:
+        if message.jsonrpc is None:
+            self._stray(data)  # a log line in JSON
+        elif message.method is not None:
             with contextlib.suppress(RecursionError):
                 self._incoming(message, self.pending.get(origin) if origin else None, origin is not None)
         elif message.result is None and not message.error:
@@ -193,17 +195,12 @@ class Link:
                 for member in batch:
                     self.received(encode(member), origin)
                 return
-        found = b'"jsonrpc"' in data and (_ANSWER.match(data) or _ANSWER_END.search(data[-100:]))
-        if request_id := origin or (found and int(found[1])):
-            self.failed(request_id, RpcError(mcp.INTERNAL_ERROR, "The server's answer is not valid JSON-RPC."))
-        elif (
-            (start := data.find(b'{"', 1)) > 0
-            and b'"jsonrpc"' in data
-            and not data.startswith(b"{")
-            and data.rstrip().endswith(b"}")
-        ):
+        claimed = b'"jsonrpc"' in data
+        if claimed and (start := data.find(b"{")) > 0 and data[:start].strip():
             self._stray(data[:start])  # printed without a line break, just before an answer
-            self.received(data[start:])
+            self.received(data[start:], origin)
+        elif claimed and (found := _ANSWER.match(data) or _ANSWER_END.search(data[-100:])):
+            self.failed(int(found[1]), RpcError(mcp.INTERNAL_ERROR, "The server's answer is not valid JSON-RPC."))
         elif data.strip():
             self._stray(data)
 

@@ -45,3 +45,9 @@ def node_with(name, *packages):
 
 def node_path(directory):
     return {"PATH": f"{directory}/node_modules/.bin{os.pathsep}{os.environ['PATH']}"}
+
+
+def static_busybox():
+    """Debian's, which is the one in the image."""
+    fetch = "apt-get download -qq busybox-static && dpkg -x busybox-static*.deb . && rm busybox-static*.deb"
+    return next(_once("busybox-static", ["busybox"], lambda _: [["sh", "-c", fetch]]).glob("**/bin/busybox"))

@@ -115,7 +115,12 @@ def fork(request):
 
 @server.tool(name="string", schema="object", announce="boolean")
 def define(request, name, schema=None, announce=True):
-    server.add("tools", name, lambda *_, **__: text(name), inputSchema=schema or {"type": "object"})
+    server.add(
+        "tools",
+        name,
+        lambda request, **_: text(name) | {"headers": request.headers},
+        inputSchema=schema or {"type": "object"},
+    )
     if announce:
         server.announce("tools/list_changed")
     return text("defined")

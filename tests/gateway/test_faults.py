@@ -1,0 +1,139 @@
+"""Servers that crash, hang or never start, and more load than there is room for."""
+
+import asyncio
+import sys
+
+import msgspec
+import pytest
+
+from tests.gateway.harness import alive, refusal
+from tests.support import eventually, server_command
+from toolfleet_api.config import Catalog, Stdio, ToolRule, digest
+from toolfleet_gateway import limits, service, streams, supervisor, worker
+from toolfleet_runtime import mcp
+
+
+@pytest.fixture
+def impatient(monkeypatch):
+    monkeypatch.setattr(worker, "HUNG_AFTER", 0.3)
+    monkeypatch.setattr(supervisor, "CHECK_EVERY", 0.05)
+
+
+async def test_a_crash_fails_its_calls_at_once_and_the_next_one_works(start):
+    gateway = await start()
+    client, other = await gateway.client("legacy"), await gateway.client(user="other")
+    stream = await client.watch("zoo://public/notes")
+    orphan, pid = await client.call("fork"), (await other.call("state"))["pid"]
+    errors = await asyncio.gather(refusal(client.call("slow", seconds=60)), refusal(client.call("crash")))
+    assert [(error.code, "exit code 3" in str(error)) for error in errors] == [(mcp.LOST, True)] * 2
+    assert await client.call("echo", text="next") == "next"
+    assert (gateway.service.report.ready, gateway.service.report.failure.exit_code) == (True, 3)
+    assert (await other.call("state"))["pid"] == pid
+    await eventually(lambda: not alive(orphan))
+
+    async def subscribed_again():
+        return (await client.call("state"))["uris"]
+
+    await eventually(subscribed_again)
+    stream.cancel()
+
+
+@pytest.mark.parametrize(
+    ("command", "reason", "words"),
+    [
+        (("/no/such/server",), "CommandNotFound", "No such file"),
+        (("sh", "-c", "echo secret; exit 7"), "ServerCrashed", "exit code 7"),
+        (("sh", "-c", "echo secret; cat >/dev/null"), "WrongTransport", "spec.transport"),
+    ],
+)
+async def test_a_server_that_does_not_start_is_explained_without_quoting_it(start, monkeypatch, command, reason, words):
+    monkeypatch.setattr(supervisor, "STARTING", 0.3)
+    gateway = await start(upstream=Stdio(command=command), ready=False)
+    problem = await gateway.problem()
+    assert (problem.reason, words in problem.message, "secret" in problem.message) == (reason, True, False)
+    error = await refusal((await gateway.client()).call("echo", text=""))
+    assert (error.status, error.code, str(error)) == (503, mcp.UNAVAILABLE, problem.message)
+
+
+async def test_a_server_that_fails_at_first_becomes_ready_by_itself(start, tmp_path):
+    script = f"test -e {tmp_path}/ok && exec {' '.join(server_command('echo'))}"
+    gateway = await start(upstream=Stdio(command=("sh", "-c", script)), ready=False)
+    await gateway.problem()
+    (tmp_path / "ok").touch()
+    await eventually(lambda: gateway.service.report.ready and not gateway.service.report.problem)
+
+
+async def test_a_hung_server_is_replaced_and_a_busy_one_is_not(start, impatient, monkeypatch):
+    monkeypatch.setattr("toolfleet_gateway.processes.KILL_AFTER", 0.05)
+    gateway = await start()
+    client = await gateway.client()
+    pid = (await client.call("state"))["pid"]
+    assert await client.call("freeze", seconds=0.7) == "thawed"
+    gateway.change(rules=(ToolRule(name="freeze", timeout=0.05),))
+    assert (await refusal(client.call("freeze"))).code == mcp.TIMED_OUT
+    await eventually(lambda: not alive(pid))
+    assert await client.call("echo", text="fresh") == "fresh"
+
+
+async def test_a_long_call_keeps_its_connection_alive_and_completes(start, monkeypatch):
+    monkeypatch.setattr(streams, "KEEP_ALIVE", 0.02)
+    client = await (await start()).client("legacy")
+    call = {"id": 1, "method": "tools/call", "params": {"name": "slow", "arguments": {"seconds": 0.3}}}
+    body = await (await client.post(call)).read()
+    assert body.startswith(b":\n\n")
+    assert b'"done"' in body
+
+
+async def test_the_breaker_fails_fast_for_one_tool_and_recovers(start, monkeypatch):
+    monkeypatch.setattr(limits, "OPEN_FOR", 0.3)
+    client = await (await start(rules=(ToolRule(name="slow", timeout=0.03),))).client()
+    codes = [(await refusal(client.call("slow", seconds=60))).code for _ in range(limits.FAILURES + 1)]
+    assert codes == [mcp.TIMED_OUT] * limits.FAILURES + [mcp.UNAVAILABLE]
+    assert await client.call("echo", text="unharmed") == "unharmed"
+
+    async def recovered():
+        return (await asyncio.gather(client.call("slow", seconds=0), return_exceptions=True)) == ["done"]
+
+    await eventually(recovered)
+
+
+async def test_overload_is_refused_clearly_and_passes(start, monkeypatch):
+    monkeypatch.setattr(service, "MAX_CALLS", 8)
+    client = await (await start()).client()
+    outcomes = await asyncio.gather(*(client.call("slow", seconds=0.2) for _ in range(6)), return_exceptions=True)
+    assert sorted(getattr(outcome, "status", 200) for outcome in outcomes) == [200] * 4 + [429] * 2
+    assert await client.call("echo", text="room") == "room"
+
+
+async def test_large_requests_queue_for_room(start, monkeypatch):
+    monkeypatch.setattr(limits, "MAX_BYTES", 150_000)
+    client = await (await start()).client()
+
+    def large():
+        return client.call("slow", seconds=0.1, label="x" * 100_000)
+
+    assert len(await asyncio.gather(large(), large())) == 2
+    monkeypatch.setattr(limits, "QUEUE_TIMEOUT", 0)
+    outcomes = await asyncio.gather(large(), large(), return_exceptions=True)
+    assert sorted(getattr(outcome, "status", 200) for outcome in outcomes) == [200, 429]
+
+
+async def test_the_catalog_follows_a_server_that_never_announces_a_change(start, impatient):
+    gateway = await start("--page", "2", isolation="shared")
+    before = gateway.service.report.catalog
+    await (await gateway.client()).call("define", name="quiet", announce=False)
+    await eventually(lambda: gateway.service.report.catalog != before)
+    catalog = msgspec.json.decode(msgspec.json.encode(gateway.service.catalog()["catalog"]), type=Catalog)
+    assert (catalog.tools[-1]["name"], len(catalog.resource_templates)) == ("quiet", 2)
+    assert digest(catalog) == gateway.service.report.catalog
+
+
+async def test_a_new_upstream_takes_over_while_calls_to_the_old_one_finish(start):
+    gateway = await start()
+    client = await gateway.client()
+    pid = (await client.call("state"))["pid"]
+    call = asyncio.create_task(client.call("slow", {"progressToken": 1}, seconds=0.3))
+    await eventually(lambda: client.heard)
+    gateway.change(upstream=Stdio(command=(sys.executable, *server_command("echo")[1:])))
+    assert (await client.names(), await call) == (["echo"], "done")
+    await eventually(lambda: not alive(pid))
