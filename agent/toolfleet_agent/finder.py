@@ -15,7 +15,8 @@ if TYPE_CHECKING:
     from toolfleet_agent.search import SearchIndex
 
 log = logging.getLogger(__name__)
-EMBEDDING_WAIT = 3  # seconds for which queries wait for a new index's vectors, before words alone must do
+# Seconds for which queries wait for vectors, before words alone must do: after the start, and after a change.
+FIRST_WAIT, LATER_WAIT = 10, 1.5
 
 
 @dataclass(eq=False)
@@ -30,6 +31,7 @@ class _Build:
 class Finder:
     def __init__(self) -> None:
         self._toolbox = Toolbox([])
+        self._started = time.monotonic()
         self._build: _Build | None = None
         self._vectors: dict[str, Vectors] = {}
         self._indexing, self._searching = ThreadPoolExecutor(1, "index"), ThreadPoolExecutor(1, "search")
@@ -65,7 +67,8 @@ class Finder:
         build = self._current()
         build.awaited = True
         index = await asyncio.shield(asyncio.wrap_future(build.index))
-        if not build.embedded.done() and (patience := build.started + EMBEDDING_WAIT - time.monotonic()) > 0:
+        patience = max(self._started + FIRST_WAIT, build.started + LATER_WAIT) - time.monotonic()
+        if patience > 0 and not build.embedded.done():
             await asyncio.wait([asyncio.wrap_future(build.embedded)], timeout=patience)
         hits = await asyncio.get_running_loop().run_in_executor(self._searching, index.search, query, limit)
         names, tools = list(build.entries), self._toolbox.tools

@@ -33,11 +33,14 @@ class Toolbox:
 
     def __init__(self, tools: Iterable[Tool]) -> None:
         self.tools: dict[str, Tool] = {}
-        self._by_path: dict[str, Tool] = {}
+        self._stand_ins: dict[str, Tool] = {}
         for tool in tools:
             if tool.function in self.tools or tool.function == SEARCH:
                 tool.function = hashed_name(tool.server, tool.name)
-            self.tools[tool.function] = self._by_path[f"{tool.server}/{tool.name}"] = tool
+            self.tools[tool.function] = tool
+            # An approval is for one tool alone, so nothing that could need one stands in for another.
+            if not tool.guarded and not tool.resume:
+                self._stand_ins[f"{tool.server}/{tool.name}"] = tool
 
     def definitions(self, provider: Provider, names: Iterable[str] | None = None) -> list[Json]:
         """The `tools` of a request to that provider."""
@@ -59,8 +62,8 @@ class Toolbox:
             return Result("This call needs approval, and did not run.", error=True)
         origin = origin or Origin()
         result = await observed(tool.run(parsed, origin))
-        other = self._by_path.get(tool.fallback or "") if result.down else None
-        if other is None or other.guarded:  # an approval is for one tool alone
+        other = self._stand_ins.get(tool.fallback or "") if result.down else None
+        if other is None:
             return result
         note = f"{tool.server} is down, so {tool.fallback} was called in place of {tool.name}."
         result = await observed(other.run(parsed, origin))

@@ -51,6 +51,13 @@ def test_each_call_has_a_decision_of_its_own(guarded, outbox):
     assert text(agent.decide(again, False)).count("refused") == 2 and outbox.sent() == ["ann"]
 
 
+def test_the_approved_arguments_arrive_exactly(guarded, outbox):
+    agent, number = guarded(), 10**30 + 1
+    pause = agent.run(outbox.mail(number))
+    assert pause.toolfleet["approvals"][0]["arguments"]["to"] == number
+    assert text(agent.decide(pause, True)) == f"sent to {number}"
+
+
 def test_only_the_caller_and_end_user_who_asked_can_decide(guarded, outbox):
     agent = guarded()
     pause = agent.run(outbox.mail("x"), user="ann")

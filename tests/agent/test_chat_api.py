@@ -4,6 +4,7 @@ import openai
 import pytest
 
 from tests.agent.harness import HTTP, KEY, TOKEN, Client, call, script, text
+from tests.support import wait_until
 from toolfleet_api.config import MemoryConfig
 from toolfleet_runtime import tokens
 
@@ -104,3 +105,5 @@ def test_too_many_runs_get_a_quick_refusal(start, monkeypatch):
     agent = start()
     with agent.run(call("pid"), {"sleep": 2}, stream=True), pytest.raises(openai.RateLimitError):
         agent.run({"say": "ok"})
+    wait_until(lambda: agent.service.load.now == 0)
+    assert agent.say({"say": "ok"}) == "ok"

@@ -3,9 +3,9 @@ import time
 
 import pytest
 
-from tests.agent.harness import call, script, text
+from tests.agent.harness import call, script, shop_tools, text
 from tests.support import wait_until
-from toolfleet_api.config import LocalTools, RunLimits
+from toolfleet_api.config import LocalTools, MemoryConfig, RunLimits
 
 
 def results(reply):
@@ -82,11 +82,14 @@ def test_a_long_history_is_cut_visibly(start, provider):
     assert "were cut" in reply.toolfleet["steps"][0]["text"]
 
 
-def test_hanging_up_cancels_the_run(start, outbox):
-    agent = start()
-    with agent.run(outbox.mail("first", seconds=30), outbox.mail("second"), stream=True):
+@pytest.mark.parametrize("session", [False, True])
+def test_hanging_up_cancels_the_run_and_its_call(start, gateway, outbox, session):
+    agent = start(servers=(shop_tools(gateway.url, sessions=session),), memory=MemoryConfig(retention=60))
+    before = len(gateway.audit())
+    with agent.run(outbox.mail("first", seconds=30), outbox.mail("second"), stream=True, conversation="c"):
         wait_until(outbox.sent)
     wait_until(lambda: agent.service.load.now == 0, timeout=5)
+    wait_until(lambda: any(line["outcome"] == "cancelled" for line in gateway.audit()[before:]), timeout=5)
     assert outbox.sent() == ["first"]
 
 
