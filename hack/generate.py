@@ -6,8 +6,9 @@ from pathlib import Path
 
 import yaml
 
-from hack import crds
+from hack import crds, reference
 from hack.chart_values import Values
+from hack.dashboard import dashboard
 
 ROOT = Path(__file__).parent.parent
 NOTICE = "Written by `make generate`. Do not edit."
@@ -28,7 +29,10 @@ def files() -> dict[str, str]:
         f"# {NOTICE} docs/reference/chart.md explains each value.\n{_yaml(defaults)}"
     )
     generated["charts/toolfleet/values.schema.json"] = json.dumps(Values.model_json_schema(), indent=1) + "\n"
-    return generated
+    generated["charts/toolfleet/monitoring/dashboard.json"] = json.dumps(dashboard(), indent=1) + "\n"
+    pages = {kind.__name__.lower(): reference.resource(kind) for kind in crds.KINDS}
+    pages |= {"chart": reference.chart(), "command": reference.command()}
+    return generated | {f"docs/reference/{name}.md": f"<!-- {NOTICE} -->\n{page}" for name, page in pages.items()}
 
 
 def main() -> None:

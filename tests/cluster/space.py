@@ -133,11 +133,11 @@ def service(name, port, target=None):
 
 
 class Space:
-    def __init__(self, security="restricted"):
+    def __init__(self, security="restricted", name=None):
         expect_test_cluster()
-        self.name, self._client, self._tokens = f"test-{secrets.token_hex(3)}", None, {}
+        self.name, self._client, self._tokens = name or f"test-{secrets.token_hex(3)}", None, {}
         labels = {"pod-security.kubernetes.io/enforce": security}
-        files = [*PODS.glob("*.*"), SERVERS / "model.py"]
+        files = [*PODS.glob("*.*"), SERVERS / "model.py", SERVERS / "echo.py"]
         self.apply(
             {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": self.name, "labels": labels}},
             *(

@@ -60,7 +60,7 @@ def test_a_pause_travels_up_and_survives_deleting_the_agents(space):
     upper = agent("upper", {"agent": "lower"})
     space.start(lower, upper)
     inner = '[{"call": "shell", "with": {"line": "echo ran >>/tmp/runs"}}, {"say": "done"}]'
-    paused = space.chat("upper", {"call": "lower", "with": {"message": inner}}, {"say": "{last}"})["toolfleet"]
+    paused = space.chat("upper", {"call": "ask_lower", "with": {"message": inner}}, {"say": "{last}"})["toolfleet"]
     (approval,) = paused["approvals"]
     assert approval["arguments"] == {"line": "echo ran >>/tmp/runs"}
 

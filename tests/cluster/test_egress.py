@@ -101,6 +101,7 @@ def test_psql_and_an_agent_s_memory_reach_a_database_by_name(space, elsewhere):
     database = pod("database", "sh", "-c", start, hostNetwork=True, securityContext={"runAsUser": 65534})
     database["spec"]["containers"][0]["image"] = "postgres:17"
     elsewhere.start(database)
+    space.start_model()
     url, egress = f"postgresql://user@db.outside.test:{DATABASE}/postgres", [f"db.outside.test:{DATABASE}"]
     space.start(
         server(

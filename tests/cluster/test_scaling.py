@@ -59,3 +59,20 @@ def test_replicas_follow_the_load_which_spreads_over_them(space):
     with space.load("busy", callers=12) as outcomes:
         until(lambda: len(outcomes()) > 1)
     until(lambda: ready() == 1)
+
+
+@pytest.mark.parametrize(
+    ("version", "kind", "name"),
+    [("toolfleet.dev/v1alpha1", "MCPServer", "hpa"), ("apps/v1", "Deployment", "hpa-server")],
+)
+def test_replicas_that_an_hpa_sets_stay(space, version, kind, name):
+    space.start(probe("hpa", replicas=1))
+    spec = {"scaleTargetRef": {"apiVersion": version, "kind": kind, "name": name}, "minReplicas": 2, "maxReplicas": 2}
+    space.apply(
+        {"apiVersion": "autoscaling/v2", "kind": "HorizontalPodAutoscaler", "metadata": {"name": "hpa"}, "spec": spec}
+    )
+    until(lambda: space.status("mcpserver/hpa")["readyReplicas"] == 2)
+    space.kubectl("delete", "hpa/hpa")
+    space.patch("mcpserver/hpa", sandbox={"runAsUser": 1000 + len(name)})
+    until(lambda: f"'runAsUser': {1000 + len(name)}" in str(space.get("deployment/hpa-server")["spec"]))
+    assert space.get("deployment/hpa-server")["spec"]["replicas"] == 2

@@ -4,6 +4,7 @@ import asyncio
 import json
 import ssl
 import sys
+import time
 from collections import Counter
 
 import aiohttp
@@ -31,6 +32,17 @@ async def post(session, url, token, method, params):
 async def request(url, token, ca, method, params, times=1):
     async with connect(ca) as session:
         return await asyncio.gather(*(post(session, url, token, method, params) for _ in range(times)))
+
+
+async def timed(url, token, ca, params, times):
+    """The seconds that each of so many calls takes, one after the other."""
+    seconds = []
+    async with connect(ca) as session:
+        for _ in range(times):
+            started = time.perf_counter()
+            assert "result" in (await post(session, url, token, "tools/call", params))["body"]
+            seconds.append(time.perf_counter() - started)
+    return seconds
 
 
 async def dial(host, port):
@@ -96,4 +108,5 @@ async def main():
             print(json.dumps({"error": repr(error)}), flush=True)
 
 
-asyncio.run(main())
+if __name__ == "__main__":
+    asyncio.run(main())
