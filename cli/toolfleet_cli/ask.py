@@ -78,7 +78,10 @@ class Conversation:
             "toolfleet": {key: value for key, value in options.items() if value is not None},
         }
         said, outcome = "", {}
-        with self._fleet.connection("agent", self._agent) as connection:
+        with (
+            self._fleet.connection("agent", self._agent) as connection,
+            terminal.waiting(lambda: f"Waiting for {self._agent}", after=15),
+        ):
             body = msgspec.json.encode(request)
             for chunk in connection.messages("/v1/chat/completions", {"content-type": "application/json"}, body):
                 self._check(chunk)

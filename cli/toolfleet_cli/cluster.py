@@ -83,9 +83,7 @@ class Cluster(Fleet):
         with self._locks[role, name]:
             tunnel = self._tunnels.get((role, name))
             if tunnel and (tunnel.endpoint is broken or tunnel.process.poll() is not None):
-                if tunnel.process.poll() is not None:  # a live one may still carry calls, to a pod that is draining
-                    self.kubectl.stop(tunnel.process)
-                tunnel = None
+                tunnel = None  # it may still carry calls to a draining pod, and ends with that pod
             tunnel = self._tunnels[role, name] = tunnel or self._open(role, name)
             if time.time() > tunnel.renew_at:
                 headers = {**tunnel.endpoint.headers, **self._authorization(tunnel.resource)}
@@ -94,11 +92,13 @@ class Cluster(Fleet):
             return tunnel.endpoint
 
     def _open(self, role: Role, name: str) -> Tunnel:
-        with ThreadPoolExecutor(4) as pool:
+        with ThreadPoolExecutor(3) as pool:
             first = pool.submit(self._serving_pod, role, name)
             user = pool.submit(self._user)
-            authority = pool.submit(self.kubectl.get, "configmaps", names.CA_CONFIG_MAP)
-            resource = self.resource(role, name)
+            # Each run of kubectl costs more than its requests.
+            both = self.kubectl.get(f"{RESOURCES[role]}/{name}", f"configmaps/{names.CA_CONFIG_MAP}")
+            found = {item["kind"]: item for item in both}
+            resource = found.get(KINDS[role]) or self.resource(role, name)
             if not (pod := first.result()) or "url" not in resource.get("status", {}):
                 resource, pod = self._wait_for_pod(role, name, resource)
             authorization = pool.submit(self._authorization, resource)
@@ -106,14 +106,17 @@ class Cluster(Fleet):
         url, tls = resource["status"]["url"], None
         try:
             if url.startswith("https:"):
-                if not authority.result():
-                    raise Failure(f"ConfigMap {names.CA_CONFIG_MAP} is missing; is the operator running?")
-                tls = ssl.create_default_context(cadata=authority.result()[0]["data"]["ca.crt"])
+                tls = ssl.create_default_context(cadata=(found.get("ConfigMap") or self._authority())["data"]["ca.crt"])
             endpoint = Endpoint(url, port, user.result() | authorization.result(), tls, forwarded=True)
         except Failure:
             self.kubectl.stop(process)
             raise
         return Tunnel(resource, process, endpoint, time.time() + TOKEN_LIFETIME / 2)
+
+    def _authority(self) -> Json:
+        for found in self.kubectl.get("configmaps", names.CA_CONFIG_MAP):
+            return found
+        raise Failure(f"ConfigMap {names.CA_CONFIG_MAP} is missing; is the operator running?")
 
     def _serving_pod(self, role: Role, name: str) -> str | None:
         pods = self.kubectl.get("pods", f"--selector={names.pod_label(role)}={name},{names.SERVING_LABEL}=true")

@@ -7,11 +7,10 @@ import shutil
 from collections.abc import Sequence
 from typing import Literal
 
-from toolfleet_gateway.service import Gateway
-
 from toolfleet_api.config import Access, GatewayConfig, Host, Http, Stdio
 from toolfleet_cli.ports import free_port
 from toolfleet_cli.terminal import BadInput, Failure, tell
+from toolfleet_gateway.service import Gateway
 from toolfleet_runtime import hosting
 
 

@@ -1,6 +1,6 @@
 """The Kubernetes API by way of kubectl, which knows every way to sign in, and starts sooner than the Python client."""
 
-import collections
+import os
 import re
 import subprocess
 import tempfile
@@ -46,14 +46,10 @@ class Kubectl:
         patch = f"--patch={msgspec.json.encode(change).decode()}"
         self.run("patch", kind, name, "--type=merge", "--field-manager=toolfleet-cli", patch)
 
-    def watch(self, *arguments: str) -> Iterator[bytes]:
-        """A line for each change, until the watch ends."""
+    def watch(self, *arguments: str) -> Iterator[None]:
+        """Yields after changes, until the watch ends."""
         command = [*self._command, "get", "--watch", "--output=name", *arguments]
-        child = self._tether.start(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL)
-        assert child.stdout
-        with child.stdout:
-            yield from iter(child.stdout.read1, b"")  # type: ignore[attr-defined]
-        self.stop(child)
+        return self._output(self._tether.start(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL))
 
     def forward(self, pod: str, port: int) -> tuple[Child, int]:
         """A loopback port that leads to the pod's."""
@@ -65,9 +61,16 @@ class Kubectl:
                 self.stop(child)
                 errors.seek(0)
                 raise Failure(_explain(errors.read()))
-        # It prints a line for each connection, and would block on a full pipe.
-        threading.Thread(target=collections.deque, args=(child.stdout, 0), daemon=True).start()
+        threading.Thread(target=lambda: list(self._output(child)), daemon=True).start()  # or it would block on the pipe
         return child, int(found[1])
+
+    def _output(self, child: Child) -> Iterator[None]:
+        """Yields whenever the child has printed something, until it ends."""
+        assert child.stdout
+        with child.stdout:
+            while os.read(child.stdout.fileno(), 1 << 16):
+                yield
+        self.stop(child)
 
     def stop(self, child: Child) -> None:
         self._tether.stop([child], descendants=False)

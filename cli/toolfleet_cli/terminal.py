@@ -52,11 +52,11 @@ def show_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
 
 
 @contextlib.contextmanager
-def waiting(describe: Callable[[], str]) -> Iterator[None]:
-    """Says what the command waits for after two seconds, and then every ten."""
+def waiting(describe: Callable[[], str], after: float = 2) -> Iterator[None]:
+    """Says what the command waits for after so many seconds, and then every ten."""
 
     def report() -> None:
-        pause = 2
+        pause = after
         while not done.wait(pause):
             tell(f"{describe()} ({time.monotonic() - start:.0f} s)")
             pause = 10

@@ -1,7 +1,10 @@
 import contextlib
 import json
 import os
+import socket
 import sys
+import threading
+from dataclasses import replace
 from pathlib import Path
 
 import psutil
@@ -137,3 +140,14 @@ def alive(process):
     with contextlib.suppress(psutil.NoSuchProcess):
         return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
     return False
+
+
+def test_a_dead_port_forward_without_tls_is_noticed_before_a_request_is_sent(fleet):
+    with socket.create_server(("127.0.0.1", 0)) as forward:
+        threading.Thread(target=lambda: forward.accept()[0].close()).start()
+        with pytest.raises(ConnectionError):
+            Connection(Endpoint("http://pod/mcp", forward.getsockname()[1], {}, forwarded=True), "pod")
+    with contextlib.closing(Local([str(write(fleet, server("echo", "echo")))], None)) as local:
+        living = replace(local.endpoint("server", "echo"), forwarded=True)
+        with contextlib.closing(Connection(living, "echo")) as connection:
+            assert ask(connection, "echo", text="hi") == "hi"

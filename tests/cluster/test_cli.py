@@ -116,8 +116,9 @@ async def test_connect_follows_the_registry_and_outlives_a_pod(space, command):
 
 
 def test_the_api_server_accepts_every_example(space):
+    options = ("--dry-run=server", "--server-side", "--force-conflicts")
     for name in sorted({file.parent.name for file in EXAMPLES.glob("*/*.yaml")}):
-        done = space.kubectl("apply", "--dry-run=server", "-f", str(EXAMPLES / name), check=False)
+        done = space.kubectl("apply", *options, "-f", str(EXAMPLES / name), check=False)
         assert (done.returncode, done.stderr) == (0, ""), name
 
 

@@ -10,7 +10,7 @@ from toolfleet_cli.importing import credentials
 from toolfleet_cli.importing.entry import CannotImport, Entry
 
 # `${NAME}`, `${NAME:-default}`, `${env:NAME}` and `${input:id}`
-_PLACEHOLDER = re.compile(r"\$\{(?:env:|input:)?([-\w.]+)(?::-([^}]*))?\}")
+_PLACEHOLDER = re.compile(r"\$\{(?:env:|input:)?([-\w.]+)(?::-([^}$]*))?\}")
 _LOOPBACK = re.compile(r"\b(localhost|127\.0\.0\.1|0\.0\.0\.0|host\.docker\.internal)\b|\[::1\]")
 _FIRST = ("image", "uvx", "npx", "url", "command", "args")
 
@@ -155,7 +155,7 @@ class Conversion:
     def _egress_note(self) -> str:
         hosts = set()
         for value in (*self._entry.env.values(), *self._entry.words):
-            found = re.search(r"\b(https?|postgres(?:ql)?)://(?:\S*@)?([-a-z0-9.]+)(:\d+)?(?![^/?\s])", value)
+            found = re.search(r"\b(https?|postgres(?:ql)?)://(?:[^\s/]*@)?([-a-z0-9.]+)(:\d+)?(?![^/?\s])", value)
             if found and value not in self._entry.secret and not _LOOPBACK.match(found[2]):
                 entry = found[2] + (found[3] or {"https": "", "http": ":80"}.get(found[1], ":5432"))
                 hosts |= (

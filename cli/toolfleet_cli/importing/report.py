@@ -20,6 +20,8 @@ from toolfleet_cli.importing.entry import CannotImport, Entry
 from toolfleet_cli.manifests import validate
 from toolfleet_cli.terminal import Failure, show, show_json, tell
 
+MAX_VALUE = 131_072  # the most that Linux passes in one argument or variable
+
 
 @dataclass
 class Imported:
@@ -67,6 +69,8 @@ def import_document(document: Any, namespace: str | None, with_secrets: bool) ->
 
 
 def _imported(entry: Entry, names: "_Names", namespace: str | None, with_secrets: bool) -> Imported:
+    if any(len(value) > MAX_VALUE for value in (*entry.words, *entry.env.values(), *entry.headers.values())):
+        raise CannotImport(f"one of its values has more than {MAX_VALUE:,} characters.")
     if not entry.url:
         runners.understand(entry)
     name, place = names.take(entry), {"namespace": namespace} if namespace else {}
