@@ -8,7 +8,7 @@ import tempfile
 import threading
 import time
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from urllib.parse import quote
 
@@ -206,10 +206,10 @@ class Local(Fleet):
         if not asked <= self._wanted:
             self._wanted |= asked
             self._reconcile()
-        if starting():
-            with waiting(lambda: f"Starting {', '.join(starting())}"):
+        if pending := starting():
+            with waiting(lambda: f"Starting {', '.join(pending)}"):
                 deadline = time.monotonic() + PATIENCE
-                while starting() and not self._closed and time.monotonic() < deadline:
+                while (pending := starting()) and not self._closed and time.monotonic() < deadline:
                     self._changed.wait(1)
             self._warn(self._units[key] for key in self._closure(asked) - set(self._chosen(asked)))
         return [self._units[key] for key in self._chosen(asked)]
@@ -232,7 +232,7 @@ class Local(Fleet):
             if key in needed:
                 if key not in self._units:
                     directory = self.directory / _folder(resource)
-                    self._units[key] = Unit(resource, directory, self._site.endpoint(resource), self._reported)
+                    self._units[key] = Unit(resource, directory, self._site.endpoint(resource), self._reporting)
                 unit, launch, obstacle = self._units[key], None, None
                 unit.resource, unit.echo = resource, self.echo
                 try:
@@ -250,7 +250,8 @@ class Local(Fleet):
         self._configure()
         for unit in fresh:
             try:
-                self._site.state(unit.resource).mkdir(parents=True, exist_ok=True, mode=0o700)
+                if isinstance(unit.resource, Agent) or unit.resource.spec.oauth:
+                    self._site.state(unit.resource).mkdir(parents=True, exist_ok=True, mode=0o700)
                 unit.start(self._tether)
             except (Failure, OSError, ValueError) as error:
                 unit.launch, unit.obstacle = None, Problem(reason="CannotRun", message=str(error))
@@ -280,8 +281,11 @@ class Local(Fleet):
                 )
             unit.configure(replace(made, host=replace(made.host, extra_ca_file=unit.launch.ca_file)))
 
-    def _reported(self) -> None:
+    @contextlib.contextmanager
+    def _reporting(self) -> Iterator[None]:
+        """Nobody sees a server as ready before the Agents' configs have its tools."""
         with self._changed:
+            yield
             if not self._closed:
                 self._configure()
             self._changed.notify_all()

@@ -140,7 +140,8 @@ def _add(manifests: Manifests, document: Json, path: str, namespace: str) -> Non
     key = (resource.role, resource.ref)
     if key in manifests.resources:
         raise Failure(f"{subject}it is defined twice.")
-    manifests.resources[key], manifests.homes[key] = resource, Path(path).absolute().parent
+    manifests.resources[key] = resource
+    manifests.homes[key] = Path(path).absolute().parent if Path(path).is_file() else Path.cwd()
 
 
 def _data(document: Json, subject: str) -> dict[str, bytes]:

@@ -24,10 +24,12 @@ from toolfleet_cli.tether import Child, Tether
 
 INSTALL_TIME = 120  # seconds
 
+Reporting = Callable[[], contextlib.AbstractContextManager[None]]  # surrounds each change that a thread makes
+
 
 class Unit:
-    def __init__(self, resource: Resource, directory: Path, endpoint: Endpoint, changed: Callable[[], None]) -> None:
-        self.resource, self.directory, self.endpoint, self._changed = resource, directory, endpoint, changed
+    def __init__(self, resource: Resource, directory: Path, endpoint: Endpoint, reporting: Reporting) -> None:
+        self.resource, self.directory, self.endpoint, self._reporting = resource, directory, endpoint, reporting
         self.launch: Launch | None = None
         self.obstacle: Problem | None = None  # why it has no processes
         self.stalled: Problem | None = None  # why an Agent that runs must not be used
@@ -103,9 +105,10 @@ class Unit:
                 self.log.append(line := readable(raw.decode(errors="replace").rstrip()))
                 if self.echo:
                     tell(f"[{self.resource.ref.name}] {line}")
-        if child in self._children:
-            self.obstacle = Problem(reason="Exited", message=f"Its process exited with code {child.wait()}.")
-            self._changed()
+        code = child.wait()
+        with self._reporting():
+            if child in self._children:
+                self.obstacle = Problem(reason="Exited", message=f"Its process exited with code {code}.")
 
     def _watch(self, children: list[Child]) -> None:
         state = None
@@ -119,9 +122,9 @@ class Unit:
             except (OSError, Failure, KeyError, msgspec.ValidationError):
                 time.sleep(0.01)
                 continue
-            if children is self._children:
-                state = self._state = latest
-                self._changed()
+            with self._reporting():
+                if children is self._children:
+                    state = self._state = latest
 
     def _get(self, path: str) -> Any:
         with contextlib.closing(Connection(self.endpoint, self.resource.kind)) as connection:
