@@ -73,6 +73,13 @@ class Cluster(Fleet):
             }
         return tools
 
+    def reach(self, server: str) -> list[Json]:
+        with ThreadPoolExecutor(1) as pool:
+            early = pool.submit(self.tools, [server])
+            self.endpoint("server", server)
+        # A server that had to be waited for may have published its tools only now.
+        return (self.tools([server]) if early.exception() else early.result())[server]
+
     def _admitted(self, server: Json) -> list[str]:
         home = server["metadata"]["namespace"]
         callers: list[Json] = [{"serviceAccount": CLI_ACCOUNT, "tools": ["*"]}, *server["spec"].get("access", [])]

@@ -54,6 +54,11 @@ class Fleet(ABC):
     @abstractmethod
     def close(self) -> None: ...
 
+    def reach(self, server: str) -> list[Json]:
+        """The server's tools, once it takes calls."""
+        self.endpoint("server", server)
+        return self.tools([server])[server]
+
     @contextlib.contextmanager
     def connection(self, role: Role, name: str) -> Iterator[Connection]:
         """Only connecting is tried again, so a request is never sent twice."""

@@ -3,7 +3,6 @@
 import json
 import os
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -76,12 +75,7 @@ def parse_arguments(text: str) -> Json:
 
 
 def call(fleet: Fleet, server: str, name: str, arguments: Json, as_json: bool) -> None:
-    with ThreadPoolExecutor(1) as pool:
-        early = pool.submit(fleet.tools, [server])
-        fleet.endpoint("server", server)
-    # A server that had to be waited for may have published its tools only now.
-    listed = fleet.tools([server]) if early.exception() else early.result()
-    tools = {tool["name"]: tool for tool in listed[server]}
+    tools = {tool["name"]: tool for tool in fleet.reach(server)}
     if name not in tools:
         raise Failure(f"MCPServer {server} has no tool {name} that you may call.{suggest(name, list(tools))}")
     params = {"name": name, "arguments": arguments, "_meta": {"progressToken": 1}}

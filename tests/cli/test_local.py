@@ -1,6 +1,8 @@
 import contextlib
+import functools
 import json
 import os
+import signal
 import socket
 import sys
 import threading
@@ -134,6 +136,19 @@ def test_serve_follows_edits_keeps_running_through_a_bad_one_and_leaves_nothing_
         process.kill()
     wait_until(lambda: not any(map(alive, family)))
     assert not Path(first["tokenFile"]).parent.exists()
+
+
+def test_ctrl_c_ends_a_call_that_waits_for_a_silent_server(fleet):
+    def sleeping():
+        return [child for child in psutil.Process(process.pid).children(recursive=True) if child.name() == "sleep"]
+
+    write(fleet, resource("MCPServer", "silent", image="x", command=["sleep", "60"]))
+    default = functools.partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # a background job ignores it
+    with started("call", "-f", fleet, "silent", "any", preexec_fn=default) as process:
+        children = wait_until(sleeping)
+        process.send_signal(signal.SIGINT)
+        assert process.wait(10) == 130
+    assert not any(map(alive, children))
 
 
 def alive(process):
