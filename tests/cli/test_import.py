@@ -62,6 +62,10 @@ def reference(key, name="s"):
                 "headers": [{"name": "Authorization", "value": "Bearer "} | reference("AUTHORIZATION")],
             },
         ),
+        (
+            line("npx a --max-tokens 9 /tmp/0123456789abcdef/x"),
+            {"npx": {"package": "a"}, "args": ["--max-tokens", "9", "/tmp/0123456789abcdef/x"]},
+        ),
         (line("npx a $(date)"), {"npx": {"package": "a"}, "args": ["$$(date)"]}),
         (
             line("npx a --team=${input:team}"),
@@ -93,6 +97,7 @@ def test_command_lines_and_urls_become_specs(settings, spec):
         line(f"npx a {PLANTED}"),
         line(f"npx a postgresql://me:{PLANTED}@db.example/x"),
         line(f"docker run -e PASSWORD={PLANTED} a"),
+        line(f"npx a /{PLANTED}{PLANTED}/x"),
         line(f"env SECRET={PLANTED} uvx a"),
         {"command": "bash", "args": ["-c", f"export A={PLANTED} && ./run"]},
         {"url": "https://a.example", "headers": {"X-Custom": PLANTED}},

@@ -3,7 +3,8 @@
 import re
 
 _WORDS = (
-    "key|token|secret|passw|passphrase|credential|cookie|bearer|authoriz|signature|webhook|private|connection.?string"
+    "key(?!word|board|space)|token(?!s|iz)|secret|passw|"
+    "passphrase|credential|cookie|bearer|authoriz|signature|webhook|private|connection.?string"
 )
 _SHORT_WORDS = "pass|pwd|pw|pat|pin|auth|sig|dsn|jwt|session|creds|salt"
 _NAME = re.compile(rf"{_WORDS}|(?<![a-z])({_SHORT_WORDS})(?![a-z])", re.IGNORECASE)
@@ -34,9 +35,9 @@ def is_secret(name: str, value: str) -> bool:
         return False
     if names_a_secret(name) and not (is_path(value) and re.search("file|path|dir|application", name, re.IGNORECASE)):
         return True
+    if is_path(value) and not re.search(r"^/[A-Za-z0-9]{12}|\s-|[=+]", value):  # base64 can start with a slash too
+        return False
     if embeds_a_secret(value):
         return True
-    if is_path(value) and not re.search(r"\s-|=", value):
-        return False
     labelled = any(map(names_a_secret, re.findall(rf"(?<![-\w])(?={_SETTING.pattern})", value)))
     return labelled or not all(map(_ORDINARY.fullmatch, re.findall("[A-Za-z0-9]+", value)))

@@ -183,6 +183,7 @@ def _docker(entry: Entry, words: list[str]) -> None:
     entry.spec["workingDir"] = next(reversed(_values(flags, "-w", "--workdir")), None)
     entry.spec["command"] = _values(flags, "--entrypoint")[-1:]
     for mount in _values(flags, "-v", "--volume", "--mount"):
-        entry.notes.append(f"The mount {mount} does not carry over; use volumes and volumeMounts.")
+        shown = mount.partition("volume-opt")[0]  # options can hold a password
+        entry.notes.append(f"The mount {shown} does not carry over; use volumes and volumeMounts.")
     kept = ("-e", "--env", "-w", "--workdir", "--entrypoint", "-v", "--volume", "--mount", "--name", "--pull")
     _note_lost(entry, flags, "docker run", {*kept, *_DOCKER_SWITCHES})
