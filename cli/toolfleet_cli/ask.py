@@ -52,7 +52,7 @@ class Conversation:
                 terminal.show_json(outcome | {"steps": self._steps})
             self._steps = []
         if outcome["stop"] != "answer":
-            raise Failure(f"The run stopped before its answer: {outcome['stop']}. {outcome['answer']}")
+            raise Failure(f"The run stopped before its answer: {outcome['stop']}. {outcome['answer']}".strip())
         if not self._as_json:
             show(outcome["answer"])
         return outcome

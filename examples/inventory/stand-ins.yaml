@@ -124,11 +124,16 @@ data:
     """An SMTP server that prints each message and delivers none."""
 
     import os
+    from contextlib import suppress
     from socketserver import StreamRequestHandler, ThreadingTCPServer
 
 
     class Handler(StreamRequestHandler):
         def handle(self):
+            with suppress(ConnectionError):  # the readiness probe hangs up
+                self.converse()
+
+        def converse(self):
             self.wfile.write(b"220 sink\r\n")
             for command in self.rfile:
                 if command.upper().startswith(b"QUIT"):

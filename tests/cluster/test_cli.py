@@ -155,4 +155,4 @@ def test_the_demo_shows_its_three_runs(space, where):
     assert done.returncode == 0, done.stdout + done.stderr
     for said in ("SCRIPT", "In stock: Item B: 0.", "Subject: Low stock", "\nItem B: 0; Item D: 5", "Item A: 50"):
         assert said in done.stdout
-    assert 'near "SELEC": syntax error' in done.stderr
+    assert 'near "SELEC": syntax error' in done.stderr and "Traceback" not in done.stdout
