@@ -56,7 +56,7 @@ def peers():
     """Each one's command, with PORT to fill in, and its environment."""
     node = node_with("relay-peers", "supergateway@4.0.0", "mcp-proxy@6.11.8")
     forge, proxy = (
-        python_with("contextforge", "mcp-contextforge-gateway==1.1.0"),
+        python_with("contextforge", "mcp-contextforge-gateway==1.1.0", python="3.13"),
         python_with("mcp-proxy", "mcp-proxy==0.13.0"),
     )
     echo, strong = shlex.join(ECHO), {name: f"{secrets.token_urlsafe(40)}aA1!" for name in FORGE_SECRETS}

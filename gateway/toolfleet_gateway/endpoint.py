@@ -9,14 +9,13 @@ from toolfleet_api.config import USER_HEADER
 from toolfleet_gateway.bridge import STATE_PREFIX, paused_state
 from toolfleet_gateway.calls import Call, Client, declared
 from toolfleet_gateway.exchange import Exchange
-from toolfleet_gateway.limits import LARGE
 from toolfleet_gateway.messages import MAX_DEPTH, Message, check_depth, encode, field, parse
 from toolfleet_gateway.replicas import Home
 from toolfleet_gateway.sessions import Session, no_session
 from toolfleet_gateway.streams import Stream
 from toolfleet_gateway.wire import spawn
 from toolfleet_runtime import mcp
-from toolfleet_runtime.asgi import MAX_MESSAGE, Receive, Scope, Send, hang_up, read_body
+from toolfleet_runtime.asgi import Receive, Scope, Send, hang_up
 from toolfleet_runtime.callers import Caller
 from toolfleet_runtime.mcp import RpcError
 
@@ -69,25 +68,22 @@ class Request:
         if method != "POST":
             return await self._stream_or_end(method)
         admission = self._gateway.admission
-        size = int(self._headers.get(b"content-length", MAX_MESSAGE // 32))
-        if size := size if LARGE < size <= MAX_MESSAGE else 0:
-            await admission.reserve(size)
+        self._body, held = await admission.read(self._headers, self._receive)
         try:
-            body = self._body = await read_body(self._headers, self._receive)
-            if len(body) > 2 * MAX_DEPTH:
-                check_depth(body)
-            if body[:1] != b"{" and body.lstrip().startswith(b"["):
+            if len(self._body) > 2 * MAX_DEPTH:
+                check_depth(self._body)
+            if self._body[:1] != b"{" and self._body.lstrip().startswith(b"["):
                 return await self._batch()
-            return await self._single(parse(body))
+            return await self._single(parse(self._body))
         finally:
-            admission.release(size)
+            admission.release(held)
 
     def _find_session(self) -> Session | None:
         query = self._scope["query_string"]
         name = query[len(SSE_QUERY) :] if query.startswith(SSE_QUERY) else self._headers.get(b"mcp-session-id")
         session = self._session = self._gateway.sessions.find(name, self._owner) if name else None
         if session and session.watcher:
-            session.watcher.headers = self._headers  # the newest token
+            self._gateway.subscriptions.of_session(self._client(), self._headers)
         return session
 
     def _client(self) -> Client:
@@ -139,22 +135,13 @@ class Request:
         elif session and session.sse:
             await self._stream.finish(202, b"")
             call.outlet = session
-            session.put((await self._run(call, None))[1])
+            session.put((await Exchange(self._gateway, call, None, self._receive).run())[1])
         else:
-            status, answer = await self._run(call, self._stream)
+            status, answer = await Exchange(self._gateway, call, self._stream, self._receive).run()
             if call.outcome == "cancelled" and self._stream.write(b":\n\n"):
                 answer = b""  # a cancelled request gets none
             opened = [(b"mcp-session-id", client.session.name)] if client.session and not session else ()
             await self._stream.finish(status, answer, opened)
-
-    async def _run(self, call: Call, stream: Stream | None) -> tuple[int, bytes]:
-        if call.method == "subscriptions/listen":
-            return await Exchange(self._gateway, call, stream, self._receive).run()
-        self._gateway.admission.enter(self._caller.name)
-        try:
-            return await Exchange(self._gateway, call, stream, self._receive).run()
-        finally:
-            self._gateway.admission.leave(self._caller.name)
 
     def _call(self, message: Message) -> Call:
         if message.jsonrpc != "2.0" or (message.method is None and message.result is None and not message.error):
@@ -212,7 +199,7 @@ class Request:
         try:
             call = self._call(message := parse(data))
             if message.id is not None and message.method is not None:
-                return (await self._run(call, None))[1]
+                return (await Exchange(self._gateway, call, None, self._receive).run())[1]
         except RpcError as error:
             return error.reply(message.id)
         self._note(message, call.client)

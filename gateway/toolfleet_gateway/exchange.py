@@ -88,6 +88,7 @@ class Exchange:
             self._check()
             await self._gateway.subscriptions.listen(call, self._stream, self._receive)
             return {"_meta": {mcp.SUBSCRIPTION_KEY: call.id}}
+        self._gateway.admission.enter(call.client.caller.name)
         timer = self._stream and asyncio.get_running_loop().call_later(SLOW, self._attend)
         if session:
             session.calls[call.id] = self._cancel
@@ -103,6 +104,7 @@ class Exchange:
             raise RpcError(mcp.INTERNAL_ERROR, "The server's answer is nested too deeply.") from None
         finally:
             self._task = None
+            self._gateway.admission.leave(call.client.caller.name)
             if timer:
                 timer.cancel()
             if self._attendant:
@@ -138,7 +140,7 @@ class Exchange:
         if call.method in ("ping", "logging/setLevel"):
             return {}
         await gateway.relay.supervisor.wait()
-        about = gateway.relay.supervisor.about
+        about = gateway.relay.supervisor.discovery.about
         if call.method == "server/discover":
             rest = {key: about[key] for key in about.keys() - {"serverInfo", "protocolVersion"}}
             identity = {mcp.SERVER_KEY: about["serverInfo"]}

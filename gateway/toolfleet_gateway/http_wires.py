@@ -185,7 +185,7 @@ class HttpServer(Upstream):
     def __init__(self, config: Http, host: Host) -> None:
         self._remote = Remote(config, host)
         self._kind = Sse if config.sse else Streamable
-        self.modern_first = not config.sse
+        self.modern_first, self.legacy_only = not config.sse, config.sse
         self.beside = self._remote.url.host in ("127.0.0.1", "localhost", "::1")
 
     def wire(self) -> Wire:

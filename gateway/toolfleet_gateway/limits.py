@@ -7,13 +7,14 @@ from collections import Counter
 from collections.abc import Hashable
 from dataclasses import dataclass
 
-from toolfleet_runtime.asgi import MAX_MESSAGE
+from toolfleet_runtime.asgi import MAX_MESSAGE, HttpError, Receive, read_body
 from toolfleet_runtime.mcp import BUSY, UNAVAILABLE, RpcError
 
 MAX_CALLS = 1024  # in flight; one caller may have half
 MAX_BYTES = MAX_MESSAGE  # of large requests in flight
 LARGE = 64 * 1024
 QUEUE_TIMEOUT = 10.0
+UPLOAD_TIMEOUT = 120.0
 FAILURES = 5  # in a row
 OPEN_FOR = 2.0  # seconds, doubling up to MAX_OPEN_FOR
 MAX_OPEN_FOR = 30.0
@@ -28,7 +29,7 @@ class Admission:
 
     def enter(self, caller: str) -> None:
         if self._total >= self._limit or 2 * self._of[caller] >= self._limit:
-            raise RpcError(BUSY, f"Too many {self._what} are open. Try again later.", status=429)
+            raise RpcError(BUSY, f"Too many {self._what} are open. Try again later.")
         self._total += 1
         self._of[caller] += 1
 
@@ -37,12 +38,29 @@ class Admission:
         if left := self._of.pop(caller) - 1:
             self._of[caller] = left
 
-    async def reserve(self, size: int) -> None:
-        """Waits before the body is read, so that the queue is in the client's memory."""
+    async def read(self, headers: dict[bytes, bytes], receive: Receive) -> tuple[bytes, int]:
+        """A request's body, and what to `release`. A large one waits unread, so that it queues in the client."""
+        size = int(headers.get(b"content-length", 0))
+        if not LARGE < size <= MAX_MESSAGE:
+            body = await read_body(headers, receive)
+            if (size := len(body)) <= LARGE:
+                return body, 0
+            await self._reserve(size)
+            return body, size
+        await self._reserve(size)
+        try:
+            return await asyncio.wait_for(read_body(headers, receive), UPLOAD_TIMEOUT), size
+        except BaseException as error:
+            self.release(size)
+            if isinstance(error, TimeoutError):
+                raise HttpError(408, f"The request took longer than {UPLOAD_TIMEOUT:g} s to arrive.") from None
+            raise
+
+    async def _reserve(self, size: int) -> None:
         deadline = time.monotonic() + QUEUE_TIMEOUT
         while self._bytes + size > MAX_BYTES:
             if time.monotonic() > deadline:
-                raise RpcError(BUSY, "Too many large requests are in flight. Try again later.", status=429)
+                raise RpcError(BUSY, "Too many large requests are in flight. Try again later.")
             await asyncio.sleep(0.005)
         self._bytes += size
 

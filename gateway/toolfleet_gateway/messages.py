@@ -79,9 +79,11 @@ def check_depth(data: bytes) -> None:
     if b"\\" in data:
         brackets = data.replace(b"\\\\", b"").replace(b'\\"', b"").translate(_SQUARE, _NOT_STRUCTURE)
     brackets = _STRING.sub(b"", brackets.replace(b'""', b""))
-    for _ in range(MAX_DEPTH):
-        brackets = brackets.replace(b"[]", b"")
-    if b"[]" in brackets:
+    steep = b"[" * (MAX_DEPTH + 1) in brackets
+    for _ in range(0 if steep else MAX_DEPTH):
+        if brackets == (brackets := brackets.replace(b"[]", b"")):
+            break
+    if steep or b"[]" in brackets:
         raise RpcError(INVALID_REQUEST, f"The message is nested deeper than the limit of {MAX_DEPTH}.", status=400)
 
 

@@ -39,7 +39,7 @@ class Plan:
         merged: Json = {
             key: value for rule in rules for key, value in msgspec.structs.asdict(rule).items() if value is not None
         }
-        self.rule = ToolRule(**merged | {"name": name})
+        self.rule = msgspec.structs.replace(ToolRule(name=name), **merged)
         self.timeout = self.rule.timeout or config.timeout
         self.withheld = withheld
         self._limits = [rule.arguments for rule in rules if rule.arguments is not None]

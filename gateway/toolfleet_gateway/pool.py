@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import logging
 import time
+from collections.abc import Collection
 from contextvars import Context
 from typing import NamedTuple, Protocol
 
@@ -71,7 +72,7 @@ class Pool:
         self._links: set[Link] = set()  # also those that are starting or stopping
         self._starting: dict[Key, asyncio.Task[Worker]] = {}
         self._modern: bool | None = None
-        self._lacks: bool | None = None  # the era that the server does not speak
+        self._lacks: bool | None = True if self.upstream.legacy_only else None  # the era that the server does not speak
         self._start_seconds = 0.0
         self._failed: tuple[float, Down] | None = None
 
@@ -146,7 +147,7 @@ class Pool:
             return
         began = time.monotonic()
         first = self.upstream.modern_first if self._modern is None else self._modern
-        for era in (first, not first):
+        for era in (first,) if self.upstream.legacy_only else (first, not first):
             try:
                 await link.greet(era, 5 if era and self.upstream.modern_first else START_TIMEOUT)
             except RpcError as error:
@@ -199,16 +200,19 @@ class Pool:
         return sum(1 for link in self._links if not link.closed and link not in self._keys)
 
     def _idle(self) -> Key | None:
-        now, idle = time.monotonic(), []
-        for key, worker in self.workers.items():
-            if key is SPARE:
-                return key
-            if (
-                not (worker.link.calls() or worker.uris)
-                and now > worker.link.used + IDLE[not isinstance(key.owner, tuple)]
-            ):
-                idle.append(key)
-        return min(idle, key=lambda key: self.workers[key].link.used, default=None)
+        if SPARE in self.workers:
+            return SPARE
+        now = time.monotonic()
+        idle = {
+            key: (bool(worker.uris), worker.link.used)
+            for key, worker in self.workers.items()
+            if not worker.link.calls() and now > worker.link.used + IDLE[not isinstance(key.owner, tuple)]
+        }
+        return min(idle, key=idle.__getitem__, default=None)
+
+    def neighbours(self, worker: Worker) -> Collection[Link]:
+        """The links that lead to the same process."""
+        return [worker.link] if self.upstream.processes else self._links
 
     def _heard(self, link: Link, message: Message) -> None:
         if key := self._keys.get(link):

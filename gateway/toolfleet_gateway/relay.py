@@ -124,7 +124,7 @@ class Relay:
             if self.breaker.failing:
                 self.breaker.check(circuit)
             try:
-                if not self.supervisor.about:
+                if not self.supervisor.discovery.about:
                     await self.supervisor.wait()
                 worker = await self.supervisor.pool.worker(call.client)
                 result = await step(worker, call, plan)

@@ -5,7 +5,7 @@ import contextlib
 import os
 import stat
 
-from toolfleet_api.config import GatewayConfig, Json
+from toolfleet_api.config import GatewayConfig, Json, Report
 from toolfleet_gateway import metrics
 from toolfleet_gateway.bridge import Bridge
 from toolfleet_gateway.endpoint import Request
@@ -63,12 +63,12 @@ class Gateway(Service[GatewayConfig]):
             error, extra = RpcError(code, refusal.message, status=refusal.status), refusal.headers
         except RpcError as refusal:
             error = refusal
-        outcome = OUTCOMES.get(error.code, "bad_request")
+        outcome, status = OUTCOMES.get(error.code, "bad_request"), error.status or mcp.STATUS.get(error.code, 200)
         metrics.observe("other", "", outcome, 0)
         with tracing.Span("refusal", headers.get(b"traceparent")) as span:
             span.fail(outcome)
-            audit.record(f"HTTP {error.status or 200}", name, None, outcome)
-        return await respond(send, error.status or 200, error.reply(request and request.id), extra)
+            audit.record(f"HTTP {status}", name, None, outcome)
+        return await respond(send, status, error.reply(request and request.id), extra)
 
     async def run(self) -> None:
         """A supervisor for each upstream in turn. A replaced one's calls may finish."""
@@ -98,12 +98,17 @@ class Gateway(Service[GatewayConfig]):
             self.relay.adopt(config)
         spawn(self.subscriptions.review(self.doorkeeper, changed))
 
+    def tell(self, report: Report) -> None:
+        if report.ready and not self.report.ready:
+            self.relay.breaker.failing.clear()  # ready means that a call would be answered
+        super().tell(report)
+
     def drain(self) -> None:
         self.draining.set()
         spawn(self.subscriptions.drain())
 
     def catalog(self) -> Json | None:
-        catalog = self.relay.supervisor.catalog()
+        catalog = self.relay.supervisor.discovery.catalog()
         return None if catalog is None else {"catalog": catalog, "lock": _read_lock(self.config.lock_file)}
 
     def _session_ended(self, session: Session) -> None:

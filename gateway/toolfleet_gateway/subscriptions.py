@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import time
 
 from toolfleet_gateway.calls import Call, Client
 from toolfleet_gateway.limits import Admission
@@ -28,9 +29,10 @@ class Subscriptions:
 
     def of_session(self, client: Client, headers: dict[bytes, bytes]) -> Watcher:
         assert client.session
-        client.session.watcher = client.session.watcher or Watcher(client, headers)
-        self._watchers.all.add(client.session.watcher)
-        return client.session.watcher
+        watcher = client.session.watcher = client.session.watcher or Watcher(client, headers)
+        watcher.headers, watcher.seen = headers, time.monotonic()
+        self._watchers.all.add(watcher)
+        return watcher
 
     async def change(self, call: Call) -> Fields:
         """`resources/subscribe` and `resources/unsubscribe`."""
@@ -97,7 +99,7 @@ class Subscriptions:
             attendant.cancel()
             self._admission.leave(caller)
             if watcher.stream is stream:
-                watcher.stream = None
+                watcher.stream, watcher.seen = None, time.monotonic()
 
     def _end(self, watcher: Watcher) -> None:
         if watcher.stream and watcher.stream.ended:

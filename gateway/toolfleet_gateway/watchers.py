@@ -1,5 +1,6 @@
 """The clients that wait for notifications outside any call, and what each may hear."""
 
+import time
 from collections.abc import Iterable
 from dataclasses import dataclass
 from dataclasses import field as default
@@ -12,6 +13,7 @@ from toolfleet_runtime.mcp import SUBSCRIPTION_KEY
 
 SECTIONS = ("tools", "resources", "prompts")
 MAX_URIS = 1024
+ABSENT_AFTER = 300.0  # seconds without a stream or a request
 
 
 @dataclass(eq=False)
@@ -24,6 +26,7 @@ class Watcher:
     uris: set[str] = default(default_factory=set)
     request_id: int | str | None = None
     stream: Stream | None = None
+    seen: float = default(default_factory=time.monotonic)
 
     def tell(self, method: str, params: Fields | None = None) -> None:
         if self.stream and self._wants(method, params):
@@ -55,6 +58,11 @@ class Watcher:
 class Watchers:
     def __init__(self) -> None:
         self.all: set[Watcher] = set()
+
+    def forget_absent(self) -> None:
+        """Most clients never end their sessions. One that comes back is added again."""
+        limit = time.monotonic() - ABSENT_AFTER
+        self.all = {watcher for watcher in self.all if watcher.stream or watcher.seen > limit}
 
     def lists_changed(self, sections: Iterable[str], watchers: Iterable[Watcher] | None = None) -> None:
         for section in sections:

@@ -79,7 +79,8 @@ class Upstream(ABC):
 
     processes = True
     modern_first = False  # on stdio, old servers hang or exit when anything but `initialize` comes first
-    beside = False  # an HTTP server that starts along with the gateway
+    legacy_only = False
+    beside = True  # the server starts along with the gateway
     silence = ""  # what to suggest when the server does not answer the handshake
 
     @abstractmethod

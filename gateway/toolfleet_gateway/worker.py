@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import time
+from collections.abc import Collection
 
 from toolfleet_gateway import listings
 from toolfleet_gateway.link import Link
@@ -47,19 +48,19 @@ class Worker:
             return self.tools
         return await self.list_tools()
 
-    async def check(self) -> None:
+    async def check(self, neighbours: Collection[Link]) -> Listing:
         """Lists the tools, which every server answers. Silence is excused while an earlier call may be the reason."""
-        link, asked = self.link, time.monotonic()
-        probe, excused = spawn(self.list_tools()), asked
+        asked = excused = time.monotonic()
+        probe, patience = spawn(self.list_tools()), HUNG_AFTER * (1 if self._listed else 6)
         while not (await asyncio.wait([probe], timeout=HUNG_AFTER / 10))[0]:
-            now = time.monotonic()
-            if any(pending.call and pending.started < asked + HUNG_AFTER / 10 for pending in link.pending.values()):
-                excused = now
-            if link.answered > asked:
-                asked = excused = link.answered  # a server that works through a queue
-            if now > excused + HUNG_AFTER:
-                link.ended(Down("ServerHung", f"The server answered nothing for {HUNG_AFTER:g} s.", LOST))
-        probe.result()
+            if (answered := max((link.answered for link in neighbours), default=0)) > asked:
+                asked = excused = answered  # it is working through a queue
+            waiting = (pending for link in neighbours for pending in link.pending.values())
+            if any(pending.call and pending.started < asked + HUNG_AFTER / 10 for pending in waiting):
+                excused = time.monotonic()
+            if time.monotonic() > excused + patience:
+                self.link.ended(Down("ServerHung", f"The server answered nothing for {patience:g} s.", LOST))
+        return probe.result()
 
     async def subscribe(self, uris: frozenset[str]) -> None:
         """Has the server report changes to its lists, and to exactly these resources."""

@@ -1,6 +1,7 @@
 """Servers that crash, hang or never start, and more load than there is room for."""
 
 import asyncio
+import signal
 import sys
 
 import msgspec
@@ -9,14 +10,16 @@ import pytest
 from tests.gateway.harness import alive, refusal
 from tests.support import eventually, server_command
 from toolfleet_api.config import Catalog, Stdio, ToolRule, digest
-from toolfleet_gateway import limits, service, streams, supervisor, worker
+from toolfleet_gateway import discovery, limits, pool, service, streams, supervisor, worker
 from toolfleet_runtime import mcp
 
 
 @pytest.fixture
 def impatient(monkeypatch):
     monkeypatch.setattr(worker, "HUNG_AFTER", 0.3)
+    monkeypatch.setattr(discovery, "LIST_TIMEOUT", 0.5)
     monkeypatch.setattr(supervisor, "CHECK_EVERY", 0.05)
+    monkeypatch.setattr(supervisor, "SPARE_AFTER", 0)
 
 
 async def test_a_crash_fails_its_calls_at_once_and_the_next_one_works(start):
@@ -137,3 +140,26 @@ async def test_a_new_upstream_takes_over_while_calls_to_the_old_one_finish(start
     gateway.change(upstream=Stdio(command=(sys.executable, *server_command("echo")[1:])))
     assert (await client.names(), await call) == (["echo"], "done")
     await eventually(lambda: not alive(pid))
+
+
+async def test_an_http_server_is_unready_while_it_hangs_but_not_while_it_is_busy(start, http_zoo, impatient):
+    process, upstream = await http_zoo("http")
+    gateway = await start(upstream=upstream)
+    unready = asyncio.create_task(gateway.problem())
+    assert await (await gateway.client()).call("freeze", seconds=0.7) == "thawed"
+    assert not unready.done()
+    await eventually(lambda: pool.SPARE in gateway.service.relay.supervisor.pool.workers)
+    process.send_signal(signal.SIGSTOP)
+    try:
+        assert (await unready).reason == "ServerHung"
+    finally:
+        process.send_signal(signal.SIGCONT)
+    await eventually(lambda: gateway.service.report.ready)
+
+
+async def test_a_silent_change_of_an_http_server_reaches_every_callers_checks(start, impatient):
+    gateway = await start(transport="http")
+    client, before = await gateway.client(), gateway.service.report.catalog
+    await client.call("define", name="mirror", schema={"required": ["key"]}, announce=False)
+    await eventually(lambda: gateway.service.report.catalog != before)
+    assert (await client.result("mirror"))["isError"]

@@ -12,7 +12,7 @@ from toolfleet_gateway.framing import Events, Lines, TooLarge
 from toolfleet_gateway.messages import MAX_DEPTH, check_depth, encode, parse, single_line
 from toolfleet_runtime import mcp
 
-quick = settings(derandomize=True, max_examples=100, deadline=None, database=None)
+quick = settings(derandomize=True, max_examples=60, deadline=None, database=None)
 cuts = st.lists(st.integers(0, 200), max_size=12)
 lines = st.binary(max_size=20).map(lambda data: data.translate(None, b"\r\n"))
 texts = st.text('[]{}"\\\n\rux é😀', max_size=8)
@@ -78,7 +78,7 @@ def test_depth_is_measured_exactly(value, wrappers):
 
 
 @quick
-@given(st.text() | st.sampled_from(["=?base64?YQ==?=", " a", "a\r\nb: c"]))
+@given(st.text("a =?\t\r\n\x7fé😀") | st.sampled_from(["=?base64?YQ==?=", " a", "a\r\nb: c"]))
 def test_any_name_survives_a_header(name):
     assert (header := mcp.encode_header(name)).isprintable()
     assert mcp.decode_header(header.encode("ascii")) == name

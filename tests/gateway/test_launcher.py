@@ -13,7 +13,7 @@ from tests.gateway.harness import alive, refusal
 from tests.interop.installs import static_busybox
 from tests.support import eventually, running, server_command
 from toolfleet_api.config import Launched
-from toolfleet_gateway import launched
+from toolfleet_gateway import launched, supervisor
 from toolfleet_runtime import mcp
 
 
@@ -100,6 +100,7 @@ async def test_processes_end_with_either_side(launch, start, upstream, who):
 @pytest.mark.parametrize("plant", [os.symlink, os.link])
 async def test_a_file_in_place_of_the_fifo_is_never_written_to(start, upstream, tmp_path, monkeypatch, plant):
     monkeypatch.setattr(launched, "WAIT", 0.05)
+    monkeypatch.setattr(supervisor, "STARTING", 0)
     (tmp_path / "key").write_text("key")
     plant(tmp_path / "key", tmp_path / "start")
     assert (await (await start(upstream=upstream, ready=False)).problem()).reason == "Unreachable"

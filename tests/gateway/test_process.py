@@ -67,7 +67,8 @@ async def test_each_call_and_refusal_is_audited_and_counted_under_bounded_labels
     assert lines[0]["duration_ms"] > 0
     assert all(len(line["trace_id"]) == 32 for line in lines)
     assert "private" not in json.dumps(lines)
-    assert "made" not in (text := gateway.get("/metrics"))
+    text = gateway.get("/metrics")
+    assert "made" not in text
     samples = [sample for family in text_string_to_metric_families(text) for sample in family.samples]
     calls = {
         (s.labels["tool"], s.labels["outcome"]): s.value for s in samples if s.name == "toolfleet_gateway_calls_total"

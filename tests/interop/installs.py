@@ -27,11 +27,17 @@ def _once(name, wanted, commands):
     return directory
 
 
-def python_with(name, *requirements):
+def _found(python):
+    """uv finds or downloads a version by itself, but does not look inside pyenv."""
+    pyenv = Path(os.environ.get("PYENV_ROOT", Path.home() / ".pyenv"))
+    return python if os.sep in python else str(next(pyenv.glob(f"versions/{python}.*/bin/python"), python))
+
+
+def python_with(name, *requirements, python=sys.executable):
     """The bin directory of an environment."""
 
     def commands(directory):
-        yield [UV, "venv", "--quiet", "--allow-existing", "--no-project", "--python", sys.executable, directory]
+        yield [UV, "venv", "--quiet", "--allow-existing", "--no-project", "--python", _found(python), directory]
         yield [UV, "pip", "install", "--quiet", "--no-config", "--python", f"{directory}/bin/python", *requirements]
 
     return _once(name, requirements, commands) / "bin"

@@ -51,7 +51,7 @@ def test_langgraph_is_a_client(url):
 @pytest.mark.parametrize("transport", ["stdio", "streamable-http", "sse"])
 @pytest.mark.parametrize(
     "python",
-    [lambda: python_with("mcp-1.8", "mcp==1.8.1") / "python", sdk_1, lambda: sys.executable],
+    [lambda: python_with("mcp-1.8", "mcp==1.8.1", "pydantic<2.12") / "python", sdk_1, lambda: sys.executable],
     ids=["1.8", "1", "2"],
 )
 async def test_a_server_on_the_python_sdk_answers_both_eras(python, transport, tmp_path):
