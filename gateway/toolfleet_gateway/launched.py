@@ -41,14 +41,12 @@ class Launch(Process):
         self._status = asyncio.StreamReader(limit=256)
         self._life = contextlib.ExitStack()  # closing it, or dying, tells the launcher to stop the process
         self._held = contextlib.ExitStack()
-        self._gone = asyncio.Event()
 
     async def start(self) -> tuple[int, int]:
         try:
             async with asyncio.timeout(WAIT):
                 return await self._launch(secrets.token_hex(8))
         except (OSError, ValueError):
-            self._gone.set()
             raise Down("Unreachable", "The server's container is not running, or its launcher is stuck.") from None
 
     async def _launch(self, name: str) -> tuple[int, int]:
@@ -78,13 +76,13 @@ class Launch(Process):
             code, kills = map(int, (await self._status.readline()).split())
         except (OSError, ValueError):
             code, kills = KILLED, 0  # the whole container went; the pod's status says why
-        self._gone.set()
         return Failure(at=time.time(), exit_code=code % 256, out_of_memory=code != 0 and kills > 0)
 
     async def stop(self) -> None:
         self._life.close()
-        with self._held, contextlib.suppress(TimeoutError):
-            await asyncio.wait_for(self._gone.wait(), KILL_AFTER + 1)
+        with self._held:
+            if self._exit:
+                await asyncio.wait([self._exit], timeout=KILL_AFTER + 1)
 
 
 class Launcher(Upstream):

@@ -103,5 +103,6 @@ async def test_a_file_in_place_of_the_fifo_is_never_written_to(start, upstream, 
     monkeypatch.setattr(supervisor, "STARTING", 0)
     (tmp_path / "key").write_text("key")
     plant(tmp_path / "key", tmp_path / "start")
-    assert (await (await start(upstream=upstream, ready=False)).problem()).reason == "Unreachable"
+    gateway = await start(upstream=upstream, ready=False)
+    await eventually(lambda: "launcher is stuck" in str(gateway.service.report.problem))
     assert (tmp_path / "key").read_text() == "key"
