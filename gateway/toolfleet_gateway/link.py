@@ -2,29 +2,21 @@
 
 import asyncio
 import contextlib
-import logging
-import re
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
-import msgspec
-
 from toolfleet_api.config import Json
-from toolfleet_api.text import one_line
 from toolfleet_gateway.calls import LEVELS, Call
 from toolfleet_gateway.messages import Fields, Message, ServerError, encode, field, notification, parse
 from toolfleet_gateway.questions import Questions
+from toolfleet_gateway.strays import Strays
 from toolfleet_gateway.wire import Down, Stale, Wire, spawn
-from toolfleet_runtime import audit, mcp
+from toolfleet_runtime import mcp
 from toolfleet_runtime.mcp import RpcError
 
-log = logging.getLogger(__name__)
 IDENTITY = {"name": "toolfleet-gateway", "version": "1"}
-STRAY_LINES = 200  # logged for each process
 _ENVELOPE = (mcp.VERSION_KEY, mcp.CAPABILITIES_KEY, mcp.CLIENT_KEY, mcp.LOG_LEVEL_KEY)
-_ANSWER = re.compile(rb'\s*\{(?:\s*"jsonrpc"\s*:\s*"2.0"\s*,)?\s*"id"\s*:\s*(\d{1,18})\s*,\s*"(?:result|error|jsonrpc)')
-_ANSWER_END = re.compile(rb'"id"\s*:\s*(\d{1,18})\s*(?:,\s*"jsonrpc"\s*:\s*"2.0"\s*)?\}\s*$')
 
 
 @dataclass(slots=True)
@@ -52,39 +44,14 @@ class Link:
         self.used = self.answered = time.monotonic()
         self._heard, self._gone = heard, gone
         self._loop = asyncio.get_running_loop()
-        self._last_id = self._strays = 0
-        self._level: str | None = None
+        self._last_id = 0
+        self._strays = Strays()
+        self._levels: tuple[str, ...] = ()  # that a legacy server has been asked for
         self._why: Down | None = None
 
-    async def greet(self, modern: bool, timeout: float) -> None:
-        self.modern = modern
-        if modern:
-            found = await self.request("server/discover", {}, timeout)
-            versions, meta = field(found, "supportedVersions"), field(found, "_meta")
-            version = mcp.MODERN if isinstance(versions, list) and mcp.MODERN in versions else None
-            info = meta.get(mcp.SERVER_KEY) if isinstance(meta, dict) else None
-        else:
-            hello = {
-                "protocolVersion": mcp.LEGACY[0],
-                "capabilities": self.questions.capabilities,
-                "clientInfo": IDENTITY,
-            }
-            found = await self.request("initialize", hello, timeout)
-            version, info = field(found, "protocolVersion"), field(found, "serverInfo")
-        if version not in (*mcp.VERSIONS, "2024-10-07"):
-            raise RpcError(mcp.UNSUPPORTED_VERSION, "The server speaks no version of MCP that the gateway knows.")
-        capabilities = field(found, "capabilities")
-        self.about = {
-            key: found[key]
-            for key in found.keys() - {"supportedVersions", "resultType", "ttlMs", "cacheScope", "_meta"}
-        }
-        self.about |= {
-            "capabilities": capabilities if isinstance(capabilities, dict) else {},
-            "serverInfo": info or IDENTITY,
-        }
-        self.wire.version = version
-        if not modern:
-            self.wire.send(notification("notifications/initialized"))
+    def check_open(self) -> None:
+        if self.closed:
+            raise self._why if self._why and not self.about else Stale()
 
     def offers(self, capability: str, feature: str | None = None) -> bool:
         offer = self.about["capabilities"].get(capability)
@@ -94,8 +61,7 @@ class Link:
         self, method: str, params: Fields, timeout: float | None, call: Call | None = None, schema: object = None
     ) -> Fields:
         """The server's result. Raises `RpcError`. `schema` is that of a tool whose arguments go into headers too."""
-        if self.closed:
-            raise self._why if self._why and not self.about else Stale()
+        self.check_open()
         if call and call.level and not self.modern:
             self._lower_level(call.level)
         request_id = self._last_id = self._last_id + 1
@@ -135,18 +101,12 @@ class Link:
 
     def _lower_level(self, level: str) -> None:
         """A legacy server has one level for all. It gets the lowest, and each client is given its share."""
-        if (
-            not self.shared
-            and self.offers("logging")
-            and (not self._level or LEVELS.index(level) < LEVELS.index(self._level))
-        ):
-            self._level = level
-            self._last_id += 1
-            self.wire.send(
-                encode(
-                    {"jsonrpc": "2.0", "id": self._last_id, "method": "logging/setLevel", "params": {"level": level}}
-                )
-            )
+        if self.shared or not self.offers("logging") or level in self._levels:
+            return
+        self._levels = LEVELS[LEVELS.index(level) :]
+        self._last_id += 1
+        request = {"jsonrpc": "2.0", "id": self._last_id, "method": "logging/setLevel", "params": {"level": level}}
+        self.wire.send(encode(request))
 
     def _expire(self, request_id: int, timeout: float) -> None:
         if request_id in self.pending:
@@ -172,14 +132,12 @@ class Link:
         try:
             message = parse(data)
         except RpcError:
-            return self._unreadable(data, origin)
-        if message.jsonrpc is None:
-            self._stray(data)  # a log line in JSON
-        elif message.method is not None:
+            return self._strays.take(self, data, origin)
+        if message.jsonrpc and message.method is not None:
             with contextlib.suppress(RecursionError):
                 self._incoming(message, self.pending.get(origin) if origin else None, origin is not None)
-        elif message.result is None and not message.error:
-            self._unreadable(data, origin)
+        elif not message.jsonrpc or (message.result is None and not message.error):
+            self._strays.take(self, data, origin)
         elif (key := message.id or origin) and (type(key) is int or (key := _number(key))):
             self.answered = time.monotonic()
             if message.result is None or message.error:
@@ -187,27 +145,6 @@ class Link:
             elif (pending := self.pending.pop(key, None)) and not pending.answer.done():
                 pending.answer.set_result(message.result)
         return None
-
-    def _unreadable(self, data: bytes, origin: int | None) -> None:
-        if data.lstrip().startswith(b"["):
-            with contextlib.suppress(ValueError, RecursionError):
-                batch = msgspec.json.decode(data, type=list[dict[str, msgspec.Raw]])
-                for member in batch:
-                    self.received(encode(member), origin)
-                return
-        claimed = b'"jsonrpc"' in data
-        if claimed and (start := data.find(b"{")) > 0 and data[:start].strip():
-            self._stray(data[:start])  # printed without a line break, just before an answer
-            self.received(data[start:], origin)
-        elif claimed and (found := _ANSWER.match(data) or _ANSWER_END.search(data[-100:])):
-            self.failed(int(found[1]), RpcError(mcp.INTERNAL_ERROR, "The server's answer is not valid JSON-RPC."))
-        elif data.strip():
-            self._stray(data)
-
-    def _stray(self, data: bytes) -> None:
-        self._strays += 1
-        if self._strays <= STRAY_LINES:
-            log.info("The server printed: %s", one_line(audit.mask(data[:2000].decode(errors="replace"))))
 
     def _incoming(self, message: Message, origin: Pending | None, on_stream: bool) -> None:
         call = origin.call if origin else None
@@ -253,10 +190,8 @@ class Link:
             await asyncio.wait(answers, timeout=patience)
         for request_id, pending in list(self.pending.items()):
             # Whatever became of the gateway's own request, the call that waits for it has not been sent.
-            self.failed(
-                request_id,
-                Down(why.problem.reason, why.message, mcp.LOST if pending.call else mcp.UNAVAILABLE, why.failure),
-            )
+            code = mcp.LOST if pending.call else mcp.UNAVAILABLE
+            self.failed(request_id, Down(why.problem.reason, why.message, code, why.failure))
         self.questions.close()
         await self.wire.close()
 

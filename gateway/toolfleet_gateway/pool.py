@@ -13,6 +13,7 @@ import msgspec
 from toolfleet_api.config import GatewayConfig, Launched, Stdio, encode
 from toolfleet_gateway import metrics
 from toolfleet_gateway.calls import Client
+from toolfleet_gateway.eras import Eras, WrongEra
 from toolfleet_gateway.launched import Launcher
 from toolfleet_gateway.link import Link
 from toolfleet_gateway.messages import Message
@@ -24,7 +25,6 @@ from toolfleet_runtime.mcp import RpcError
 
 log = logging.getLogger(__name__)
 MAX_HTTP_SESSIONS = 1024
-START_TIMEOUT = 120.0
 QUEUE_TIMEOUT = 10.0  # seconds that a call waits for a process
 COOL_OFF = 1.0  # seconds without another start, after one has failed
 IDLE = {False: 1.0, True: 30.0}  # seconds before a caller's process, and a session's, may make way for another
@@ -47,17 +47,12 @@ class Events(Protocol):
     def gone(self, key: Key, why: Down | None) -> None: ...
 
 
-class WrongEra(Down):
-    def __init__(self) -> None:
-        super().__init__("WrongTransport", "The server does not speak this era of MCP.")
-
-
 def upstream_of(config: GatewayConfig) -> Upstream:
     if isinstance(config.upstream, Stdio):
         return Children(config.upstream)
     if isinstance(config.upstream, Launched):
         return Launcher(config.upstream.directory)
-    from toolfleet_gateway.http_wires import HttpServer  # aiohttp takes a fifth of the gateway's memory
+    from toolfleet_gateway.http_wires import HttpServer  # only now, for the memory that aiohttp takes
 
     return HttpServer(config.upstream, config.host)
 
@@ -71,9 +66,7 @@ class Pool:
         self._keys: dict[Link, Key] = {}
         self._links: set[Link] = set()  # also those that are starting or stopping
         self._starting: dict[Key, asyncio.Task[Worker]] = {}
-        self._modern: bool | None = None
-        self._lacks: bool | None = True if self.upstream.legacy_only else None  # the era that the server does not speak
-        self._start_seconds = 0.0
+        self._eras = Eras(self.upstream)
         self._failed: tuple[float, Down] | None = None
 
     @property
@@ -89,8 +82,8 @@ class Pool:
         owner = (self.config.isolation == "session" and client.session) or client.owner
         if not client.capabilities:
             return Key(owner)
-        if client.modern if client.modern != self._lacks else not client.modern:
-            return Key(owner, None if self._modern else True)
+        if self._eras.nearest(client.modern):
+            return Key(owner, None if self._eras.usual else True)
         return Key(owner, False, encode(client.capabilities))
 
     async def worker(self, client: Client) -> Worker:
@@ -126,7 +119,7 @@ class Pool:
             self._links.add(link)
             try:
                 await link.wire.open(link)
-                await self._greet(link, key.modern)
+                await self._eras.greet(link, key.modern)
             except BaseException:
                 link.close()
                 raise
@@ -140,46 +133,6 @@ class Pool:
             raise Down(down.problem.reason, down.message) from None
         finally:
             del self._starting[key]
-
-    async def _greet(self, link: Link, modern: bool | None) -> None:
-        if modern is not None and modern != self._modern:
-            await self._try_other_era(link, modern)
-            return
-        began = time.monotonic()
-        first = self.upstream.modern_first if self._modern is None else self._modern
-        for era in (first,) if self.upstream.legacy_only else (first, not first):
-            try:
-                await link.greet(era, 5 if era and self.upstream.modern_first else START_TIMEOUT)
-            except RpcError as error:
-                if isinstance(error, Down) and (link.closed or not self._may_be_era(error, era is first)):
-                    raise
-                if error.code == mcp.BUSY:
-                    raise Down("RemoteRefused", error.message) from None
-                continue
-            self._modern, self._start_seconds = era, time.monotonic() - began
-            if era is not first:
-                self._lacks = first
-            return
-        raise Down(
-            "WrongTransport", f"The server accepts neither initialize nor server/discover. {self.upstream.silence}"
-        )
-
-    def _may_be_era(self, error: Down, first: bool) -> bool:
-        """A legacy HTTP server may answer a modern request with any status at all."""
-        return (
-            first
-            and self.upstream.modern_first
-            and (error.code == mcp.LOST or error.problem.reason == "WrongTransport")
-        )
-
-    async def _try_other_era(self, link: Link, modern: bool) -> None:
-        try:
-            await link.greet(modern, 2 + 3 * self._start_seconds if modern else START_TIMEOUT)
-        except RpcError as error:
-            if isinstance(error, Down) and not self.upstream.processes and error.problem.reason != "WrongTransport":
-                raise
-            self._lacks = modern
-            raise WrongEra from None
 
     async def _make_room(self) -> None:
         deadline = time.monotonic() + QUEUE_TIMEOUT
