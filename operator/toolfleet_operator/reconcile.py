@@ -1,6 +1,7 @@
 """One reconcile, from the cached resource to its status and events."""
 
 import contextlib
+import logging
 from datetime import UTC, datetime
 
 from toolfleet_api.config import Json, Problem
@@ -12,6 +13,7 @@ from toolfleet_operator.kinds import EVENT, POD, RESOURCES, Key
 from toolfleet_operator.kube import ApiError
 from toolfleet_operator.verdict import Stall, Verdict, holds, next_status, transitions
 
+log = logging.getLogger(__name__)
 CONDITIONS = ("Ready", "Reconciling", "Stalled")
 RETRY = 15  # seconds, for causes that no watch reports
 _CONCLUDED = ("conditions", "observedGeneration")
@@ -27,7 +29,7 @@ async def reconcile(ctx: Context, key: Key) -> None:
         return
     old, notes = obj.get("status", {}), ctx.notes_for(key, obj["metadata"]["uid"])
     try:
-        if resource is None:
+        if resource is None or key in ctx.view.invalid:
             raise Stall("InvalidSpec", ctx.view.invalid[key])
         verdict = await _act(ctx, key, resource, notes)
     except Stall as stall:
@@ -60,6 +62,10 @@ async def _act(ctx: Context, key: Key, resource: Resource, notes: Notes) -> Verd
         if refused and "being terminated" not in str(error):
             raise Stall("Rejected", f"The API server refuses an object made from this spec: {error}") from error
         raise
+    except (ValueError, TypeError, AttributeError) as error:  # a field that passes to the pod can have any shape
+        log.exception("Cannot act on %s.", key)
+        message = f"A field has a form that toolfleet cannot use ({type(error).__name__}); see the operator's log."
+        raise Stall("InvalidSpec", message) from error
 
 
 async def _publish(ctx: Context, key: Key, obj: Json, verdict: Verdict) -> None:

@@ -55,7 +55,12 @@ class History(Record, frozen=True, kw_only=True):
 
 
 def restore(data: Json) -> History:
-    return msgspec.json.decode(lzma.decompress(base64.b64decode(data["history"])), type=History)
+    if data.get("format") != 1:
+        raise ValueError("a later release of toolfleet wrote it; upgrade again.")
+    try:
+        return msgspec.json.decode(lzma.decompress(base64.b64decode(data["history"])), type=History)
+    except (KeyError, lzma.LZMAError, msgspec.DecodeError):
+        raise ValueError("it is damaged; delete it.") from None
 
 
 def source_of(spec: ServerSpec) -> Json:

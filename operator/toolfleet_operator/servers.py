@@ -1,37 +1,35 @@
 """Reconciles an MCPServer."""
 
-import asyncio
 import gzip
-import time
 
 from msgspec.structs import replace
 
-from toolfleet_api import config, grants, names, registry, resolver
-from toolfleet_api.config import Catalog, Json, Problem, encode
+from toolfleet_api import config, grants, names, resolver
+from toolfleet_api.config import Json, Problem, encode
 from toolfleet_api.server import MCPServer
 from toolfleet_api.text import one_line
-from toolfleet_operator import images, references, revisions, routes, sandbox, scaling, workloads
+from toolfleet_operator import acceptance, references, revisions, routes, sandbox, scaling, workloads
 from toolfleet_operator.build import records, secret, server_pod
 from toolfleet_operator.context import Context, Notes
-from toolfleet_operator.kinds import CONFIG_MAP, SECRET
-from toolfleet_operator.pods import REVISION_LABEL, diagnose, last_failure
+from toolfleet_operator.kinds import CONFIG_MAP
+from toolfleet_operator.pods import diagnose, last_failure
 from toolfleet_operator.revisions import History, Revision, Step
 from toolfleet_operator.verdict import Verdict
 from toolfleet_operator.view import key_of
+from toolfleet_operator.wanted import wanted_revision
 from toolfleet_operator.workloads import Plan
 
-LOOKUP_RETRY = 30
 _CHECKING = Problem(reason="CheckingRevision", message="A pod of the new revision is starting, to show its tools.")
 
 
 async def reconcile(ctx: Context, server: MCPServer, notes: Notes) -> Verdict:
     history = ctx.view.histories.get(server.ref, History())
     stopped = server.spec.suspend or not (server.spec.autoscale or server.spec.replicas)
-    wanted, problem = _wanted(ctx, server, notes, history, stopped)
+    wanted, problem = wanted_revision(ctx, server, notes, history, stopped)
 
-    step, too_large = await _advance(ctx, server, notes, history, wanted)
-    if step.history != history:
-        await _record(ctx, server, step.history)
+    step, too_large = await acceptance.advance(ctx, server, notes, history, wanted)
+    if step.history.accepted and (step.history != history or not ctx.view.records(server)):
+        await acceptance.record(ctx, server, step.history)
     catalog = ctx.fleet.catalogs.get(server.ref)
     entries = [records.registry_entry(server, catalog, ctx.site.url(server))] if catalog is not None else []
     await ctx.children.keep_only(CONFIG_MAP, key_of(server), entries)
@@ -53,110 +51,6 @@ async def reconcile(ctx: Context, server: MCPServer, notes: Notes) -> Verdict:
     return verdict
 
 
-def _wanted(
-    ctx: Context, server: MCPServer, notes: Notes, history: History, stopped: bool
-) -> tuple[Revision | None, Problem | None]:
-    """The revision that the spec asks for, unless it may not or cannot start yet."""
-    spec, wanted = server.spec, Revision(source=revisions.source_of(server.spec))
-    if violation := next(sandbox.violations(server, ctx.site.settings.sandbox), None):
-        return None, Problem(reason="NotAllowed", message=violation)
-    if missing := references.read(server, ctx.cache).missing:
-        return None, missing
-    if known := next((r for r in (*history.accepted[::-1], history.held) if r and r.id == wanted.id), None):
-        return replace(wanted, image=known.image), None
-    if not spec.image or (stopped and not history.accepted):
-        return wanted, None
-    image = _look_up(ctx, server, notes, wanted)
-    if image and not (spec.command or spec.port or image.entrypoint or image.cmd or (spec.args and not image.error)):
-        if not image.error:
-            return None, Problem(reason="NoCommand", message=f"Image {spec.image} names no command; set spec.command.")
-        ctx.queue.add_later(key_of(server), LOOKUP_RETRY)
-        message = (
-            f"Cannot pull the config of image {spec.image}: {image.error}. Check its name and imagePullSecrets; "
-            "if only the nodes can pull it, set spec.command."
-        )
-        return None, Problem(reason="ImagePullFailed", message=message)
-    return replace(wanted, image=replace(image, error=None)) if image else None, None
-
-
-def _look_up(ctx: Context, server: MCPServer, notes: Notes, wanted: Revision) -> images.Image | None:
-    """In the background, so that a slow registry holds no worker."""
-
-    async def inspect() -> images.Image:
-        if server.spec.image_pull_policy == "Never":
-            return images.Image(error="imagePullPolicy is Never")
-        refs = server.spec.image_pull_secrets or []
-        secrets = [await ctx.kube.get(SECRET, server.ref.namespace, ref.name) for ref in refs]
-        return await images.inspect(server.spec.image or "", list(filter(None, secrets)))
-
-    if notes.lookup and notes.lookup[0] == wanted.id:
-        _, since, task = notes.lookup
-        if not task.done():
-            return None
-        image = images.Image(error="a pull Secret cannot be read") if task.exception() else task.result()
-        needed = not (server.spec.command or server.spec.port)
-        if not (image.error and needed and time.monotonic() - since > LOOKUP_RETRY):
-            return image
-    else:
-        image = None
-    notes.lookup = (wanted.id, time.monotonic(), asyncio.create_task(inspect()))
-    notes.lookup[2].add_done_callback(lambda _: ctx.queue.add(key_of(server)))
-    return image
-
-
-def _exclusive(ctx: Context, server: MCPServer) -> bool:
-    return server_pod.keeps_tokens(server) or references.read(server, ctx.cache).exclusive
-
-
-async def _advance(
-    ctx: Context, server: MCPServer, notes: Notes, history: History, wanted: Revision | None
-) -> tuple[Step, Problem | None]:
-    seen = {
-        pod.revision: found
-        for pod in sorted(notes.pods, key=lambda pod: pod.changed_at)  # where pods differ, the latest news wins
-        if pod.state and pod.state.report.ready and (found := ctx.probes.discovery(key_of(server), pod))
-    }
-    known = [revision.catalog for revision in (*history.accepted, history.held) if revision]
-    fitting = {revision: found for revision, found in seen.items() if found.catalog in known or _fits(found.catalog)}
-    message = f"The server's catalog is over the limit of {registry.PACKED_LIMIT} bytes after compression."
-    too_large = Problem(reason="CatalogTooLarge", message=message) if len(fitting) < len(seen) else None
-
-    def observe(revision: Revision) -> Revision | None:
-        found = fitting.get(revision.id)
-        return replace(revision, catalog=found.catalog, lock=revision.lock or found.lock) if found else None
-
-    wanted = wanted or history.held or next(reversed(history.accepted), None)
-    if wanted is None or not (seen or history.accepted):
-        return Step(history), too_large
-    rules = resolver.tool_rules(server.spec)
-    held_by = [grant for _, grant in grants.users(server, ctx.fleet)] + list(map(grants.grant_of, server.spec.access))
-    step = await asyncio.to_thread(
-        revisions.advance,
-        history,
-        wanted,
-        observe,
-        in_place=bool(server.spec.url) or _exclusive(ctx, server),
-        in_use=lambda tool: config.enabled(tool, rules) and any(grant.allows("tools", tool) for grant in held_by),
-        spec=server.spec,
-    )
-    live = workloads.live_deployment(ctx, server)
-    latest = step.history.accepted[-1].id if step.history.accepted else None
-    done = workloads.rolled_out(live) and live["spec"]["template"]["metadata"]["labels"][REVISION_LABEL] == latest
-    kept = revisions.pruned(step.history, {pod.revision for pod in notes.pods}, done)
-    return Step(kept, step.candidate, step.changes), too_large
-
-
-def _fits(catalog: Catalog) -> bool:
-    return len(config.pack(catalog)) <= registry.PACKED_LIMIT
-
-
-async def _record(ctx: Context, server: MCPServer, history: History) -> None:
-    old = ctx.view.records(server)
-    await ctx.children.ensure(records.history_entry(server, history, old[-1]["revision"] + 1 if old else 1))
-    for record in old:
-        await ctx.children.delete(record)
-
-
 def _plan(
     ctx: Context, server: MCPServer, notes: Notes, history: History, wanted: Revision | None, candidate: Revision | None
 ) -> Plan:
@@ -164,7 +58,7 @@ def _plan(
     everything = [*running, *([candidate] if candidate else [])]
     forms = {revision.id: revision.applied_to(server) for revision in everything}
     latest, form = running[-1], forms[running[-1].id]
-    inputs, exclusive = references.read(form, ctx.cache), _exclusive(ctx, form)
+    inputs, exclusive = references.read(form, ctx.cache), acceptance.runs_alone(ctx, form)
     forbidden = next(sandbox.violations(form, ctx.site.settings.sandbox), None)
     startable = (history.accepted or wanted) and not inputs.missing and not forbidden
 

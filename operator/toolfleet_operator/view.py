@@ -77,7 +77,8 @@ class View:
 
     def _child_changed(self, kind: Kind, owner: Key, old: Json | None, new: Json | None) -> None:
         self._wake(owner)
-        if kind == REVISION:
+        if kind == REVISION and self.resource(owner):
+            self.invalid.pop(owner, None)
             self._load_history(owner.ref)
         elif kind == CONFIG_MAP and old and new:
             before, after = (obj["metadata"]["annotations"].get(names.WAKE_ANNOTATION) for obj in (old, new))
@@ -86,6 +87,8 @@ class View:
 
     def _resource_changed(self, key: Key, old: Json | None, new: Json | None) -> None:
         self._wake(key)
+        if key.role == "server" and old and old["metadata"]["uid"] != (new and new["metadata"]["uid"]):
+            self.histories.pop(key.ref, None)
         if _essence(old) != _essence(new):
             self._wake_neighbours(self.resource(key))
             self._parse(key, new)
@@ -123,10 +126,15 @@ class View:
         return sorted(mine, key=lambda record: record["revision"])
 
     def _load_history(self, ref: Ref) -> None:
+        """If the record is deleted, what was accepted stays so, and the next reconcile writes it again."""
         before, server = self._catalogs.pop(ref, None), self._servers.get(ref)
-        self.histories.pop(ref, None)
         if server and (records := self.records(server)):
-            history = self.histories[ref] = revisions.restore(records[-1]["data"])
+            try:
+                self.histories[ref] = revisions.restore(records[-1]["data"])
+            except ValueError as error:
+                name = records[-1]["metadata"]["name"]
+                self.invalid[key_of(server)] = f"ControllerRevision {name} cannot be read: {error}"
+        if server and (history := self.histories.get(ref)):
             self._catalogs[ref] = resolver.published(server, history.accepted[0].catalog or Catalog())
         if server and before != self._catalogs.get(ref):
             self.wake_users(server)

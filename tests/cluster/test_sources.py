@@ -18,6 +18,7 @@ def fleet(space):
         server("sqlite", uvx=sqlite, args=["--db-path", "/tmp/db"]),
         server("files", npx={"package": "@modelcontextprotocol/server-filesystem"}, args=["/tmp"]),
         server("shell", image="busybox:stable", command=["sh", "/code/shell_server.sh"], **CODE),
+        server("scratch", image="localhost/scratch:test", command=["/server/ash", "/code/shell_server.sh"], **CODE),
         python_server("http", "/code/web.py", "streamable-http", transport="http", port=8000),
         python_server("sse", "/code/web.py", "sse", transport="sse", port=8000),
         pod("far", "python", "/code/web.py", "streamable-http", env={"KEY": KEY}),
@@ -32,6 +33,7 @@ def fleet(space):
     ("name", "tool", "arguments", "expected"),
     [
         ("shell", "whoami", {}, "65532"),
+        ("scratch", "whoami", {}, "65532"),
         ("http", "add", {"a": 2, "b": 3}, "5"),
         ("sse", "add", {"a": 2, "b": 3}, "5"),
         ("remote", "has_key", {}, "true"),

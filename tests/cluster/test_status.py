@@ -16,6 +16,8 @@ BROKEN = {
     "root": ("NotAllowed", "sandbox.allowRoot"),
     "taken": ("NameTaken", "taken-server"),
     "account": ("PodRefused", "nobody"),
+    "shape": ("InvalidSpec", "form"),
+    "rejected": ("Rejected", "tolerations"),
     "transport": ("WrongTransport", "sse"),
 }
 
@@ -34,6 +36,8 @@ def fleet(space):
         server("unpinned", uvx={"package": "mcp-server-sqlite"}),
         probe("root", sandbox={"runAsUser": 0}),
         probe("taken"),
+        probe("shape", volumes=[{"name": "v", "projected": {"sources": ["text"]}}]),
+        probe("rejected", tolerations=[{"operator": "Sometimes"}]),
         probe("account", serviceAccountName="nobody"),
         python_server("transport", "/code/web.py", "sse", transport="http", port=8000, path="/sse"),
         probe("hog", resources={"limits": {"memory": "96Mi"}}),

@@ -36,7 +36,7 @@ def test_a_breaking_change_is_held_and_names_the_change_and_the_agents(space):
 
 
 def test_while_held_the_old_revision_scales_takes_secrets_and_outlives_its_registry(space):
-    space.kubectl("delete", "configmap/stock-tools")
+    space.kubectl("delete", "configmaps,controllerrevisions", "-l", "toolfleet.dev/server=stock", "--wait=false")
     space.apply(secret("suffix", key="-2"), stock(BREAKING, replicas=2))
     until(lambda: space.status(NAME)["readyReplicas"] == 2 and space.call("stock", "echo", text="v") == "v-2")
     assert space.registry("stock")["query"] == WIDER
