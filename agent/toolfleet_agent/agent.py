@@ -78,7 +78,7 @@ class Agent:
                 stop, answer = outcome.stop, outcome.text
                 return outcome
             except HttpError as error:
-                stop = "invalid" if error.status < 500 else stop
+                stop = "bad_request" if error.status < 500 else stop
                 raise
             except ModelFailed as error:
                 raise HttpError(502, str(error)) from None

@@ -90,5 +90,5 @@ class AgentService(Service[AgentConfig]):
     def _record_refusal(self, exchange: Exchange, error: HttpError) -> None:
         metrics.REFUSALS.labels(error.status).inc()
         caller = error.caller if isinstance(error, Refused) else exchange.caller
-        outcome = {401: "unauthenticated", 403: "denied", 429: "busy", 503: "unavailable"}.get(error.status, "invalid")
+        outcome = {401: "denied", 403: "denied", 429: "busy", 503: "unavailable"}.get(error.status, "bad_request")
         audit.record("run", caller, self.config.name, outcome)

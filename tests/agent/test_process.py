@@ -51,7 +51,7 @@ def test_runs_calls_and_refusals_are_audited_and_counted(process):
     Client(process.url).run(call("stock", item="A"), call(f"made-up-{trace}"), extra_headers=headers)
     lines = wait_until(lambda: len(found := [a for a in process.audit() if a["trace_id"] == trace]) == 4 and found)
     assert [(line["caller"], line["tool"], line["outcome"]) for line in lines] == [
-        (None, "clerk", "unauthenticated"),
+        (None, "clerk", "denied"),
         ("local", "shop/stock", "ok"),
         ("local", f"made-up-{trace}", "error"),
         ("local", "clerk", "answer"),
