@@ -57,7 +57,7 @@ class Call:
     def __init__(self, message: Message, headers: dict[bytes, bytes]) -> None:
         self.id, self.method, self.headers = message.id, message.method or "", headers
         self.params: Fields = message.params or {}
-        self.meta: Json = field(self.params, "_meta") or {}
+        self.meta: Json = (field(self.params, "_meta") if "_meta" in self.params else None) or {}
         self.name: str | None = field(self.params, NAMED_BY[self.method]) if self.method in NAMED_BY else None
         self.level: str | None = None  # the least severe log message that the client asked for
         self.ask: Ask | None = None  # puts a request of the server to the client

@@ -15,7 +15,7 @@ from toolfleet_gateway.sessions import Session, no_session
 from toolfleet_gateway.streams import Stream
 from toolfleet_gateway.wire import spawn
 from toolfleet_runtime import mcp
-from toolfleet_runtime.asgi import Receive, Scope, Send, hang_up
+from toolfleet_runtime.asgi import AT_ONCE, Receive, Scope, Send, hang_up
 from toolfleet_runtime.callers import Caller
 from toolfleet_runtime.mcp import RpcError
 
@@ -56,7 +56,7 @@ class Request:
         self._gateway, self._caller, self._scope, self._headers = gateway, caller, scope, headers
         self._receive, self._send = receive, send
         self._owner = caller.name, headers.get(_USER, b"")
-        self._stream = Stream(send, b"text/event-stream" in headers.get(b"accept", b""))
+        self._stream = Stream(send, headers.get(b"accept", b"").find(b"text/event-stream") >= 0, scope.get(AT_ONCE))
         self._session: Session | None = None
         self._body = b""
         self.id: int | str | None = None

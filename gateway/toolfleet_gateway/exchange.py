@@ -19,7 +19,6 @@ from toolfleet_runtime.mcp import RpcError
 if TYPE_CHECKING:
     from toolfleet_gateway.service import Gateway
 
-SLOW = 0.05  # seconds, after which a call is worth a task that watches its connection
 CANCELLED = -32800
 LEGACY_ONLY = ("initialize", "ping", "logging/setLevel", "resources/subscribe", "resources/unsubscribe")
 MODERN_ONLY = ("server/discover", "subscriptions/listen")
@@ -42,7 +41,7 @@ class Exchange:
         """`stream` is the request's own response, if it has one."""
         self._gateway, self._call, self._stream, self._receive = gateway, call, stream, receive
         self._attendant: asyncio.Task[None] | None = None
-        self._task = asyncio.current_task()
+        self._task = asyncio.current_task(gateway.loop)
         self._cancelled = False
 
     async def run(self) -> tuple[int, bytes]:
@@ -89,7 +88,7 @@ class Exchange:
             await self._gateway.subscriptions.listen(call, self._stream, self._receive)
             return {"_meta": {mcp.SUBSCRIPTION_KEY: call.id}}
         self._gateway.admission.enter(call.client.caller.name)
-        timer = self._stream and asyncio.get_running_loop().call_later(SLOW, self._attend)
+        self._gateway.laggards.add(self)
         if session:
             session.calls[call.id] = self._cancel
         try:
@@ -105,16 +104,15 @@ class Exchange:
         finally:
             self._task = None
             self._gateway.admission.leave(call.client.caller.name)
-            if timer:
-                timer.cancel()
+            self._gateway.laggards.discard(self)
             if self._attendant:
                 self._attendant.cancel()
             if session:
                 session.calls.pop(call.id, None)
 
-    def _attend(self) -> None:
-        assert self._stream
-        self._attendant = spawn(self._stream.attend(self._receive, self._cancel))
+    def attend(self) -> None:
+        if self._stream:
+            self._attendant = spawn(self._stream.attend(self._receive, self._cancel))
 
     def _cancel(self) -> None:
         if self._task and not self._cancelled:

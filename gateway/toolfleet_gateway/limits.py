@@ -3,7 +3,6 @@
 import asyncio
 import math
 import time
-from collections import Counter
 from collections.abc import Hashable
 from dataclasses import dataclass
 
@@ -25,13 +24,14 @@ class Admission:
     def __init__(self, limit: int, what: str) -> None:
         self._limit, self._what = limit, what
         self._total = self._bytes = 0
-        self._of: Counter[str] = Counter()
+        self._of: dict[str, int] = {}
 
     def enter(self, caller: str) -> None:
-        if self._total >= self._limit or 2 * self._of[caller] >= self._limit:
+        own = self._of.get(caller, 0)
+        if self._total >= self._limit or 2 * own >= self._limit:
             raise RpcError(BUSY, f"Too many {self._what} are open. Try again later.")
         self._total += 1
-        self._of[caller] += 1
+        self._of[caller] = own + 1
 
     def leave(self, caller: str) -> None:
         self._total -= 1

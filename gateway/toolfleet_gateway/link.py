@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from toolfleet_api.config import Json
 from toolfleet_gateway.calls import LEVELS, Call
+from toolfleet_gateway.laggards import Laggards
 from toolfleet_gateway.messages import Fields, Message, ServerError, encode, field, notification, parse
 from toolfleet_gateway.questions import Questions
 from toolfleet_gateway.strays import Strays
@@ -24,6 +25,8 @@ class Pending:
     answer: "asyncio.Future[Fields]"
     call: Call | None  # None for the gateway's own requests
     started: float
+    timeout: float | None
+    timer: asyncio.TimerHandle | None = None
 
 
 class Link:
@@ -46,6 +49,7 @@ class Link:
         self._loop = asyncio.get_running_loop()
         self._last_id = 0
         self._strays = Strays()
+        self._laggards = Laggards(self._start_timer)
         self._levels: tuple[str, ...] = ()  # that a legacy server has been asked for
         self._why: Down | None = None
 
@@ -72,14 +76,15 @@ class Link:
             )
         if self.modern or (call and (call.meta or "_meta" in params)):
             params = {**params, "_meta": self._meta(call, request_id)}
-        pending = self.pending[request_id] = Pending(self._loop.create_future(), call, time.monotonic())
-        timer = timeout and self._loop.call_later(timeout, self._expire, request_id, timeout)
+        pending = self.pending[request_id] = Pending(self._loop.create_future(), call, time.monotonic(), timeout)
+        self._laggards.add(request_id)
         try:
             self.wire.send(encode(Message("2.0", request_id, method, params)), request_id, headers)
             return await pending.answer
         finally:
-            if timer:
-                timer.cancel()
+            self._laggards.discard(request_id)
+            if pending.timer:
+                pending.timer.cancel()
             if call:
                 self.used = time.monotonic()
             if self.pending.pop(request_id, None):
@@ -107,6 +112,11 @@ class Link:
         self._last_id += 1
         request = {"jsonrpc": "2.0", "id": self._last_id, "method": "logging/setLevel", "params": {"level": level}}
         self.wire.send(encode(request))
+
+    def _start_timer(self, request_id: int) -> None:
+        if (pending := self.pending.get(request_id)) and pending.timeout:
+            left = pending.started + pending.timeout - time.monotonic()
+            pending.timer = self._loop.call_later(left, self._expire, request_id, pending.timeout)
 
     def _expire(self, request_id: int, timeout: float) -> None:
         if request_id in self.pending:

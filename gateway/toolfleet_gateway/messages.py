@@ -93,4 +93,4 @@ def notification(method: str, params: Fields | None = None) -> bytes:
 
 def single_line(data: bytes) -> bytes:
     """In valid JSON a line break can only be white space."""
-    return data.replace(b"\n", b" ").replace(b"\r", b" ") if b"\n" in data or b"\r" in data else data
+    return data.replace(b"\n", b" ").replace(b"\r", b" ") if 10 in data or 13 in data else data

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import functools
 import logging
 import time
 from collections.abc import Collection
@@ -37,6 +38,7 @@ class Key(NamedTuple):
 
 
 SPARE, SHARED = Key("spare"), Key(None)
+_plain_key = functools.lru_cache(maxsize=256)(Key)
 
 
 class Events(Protocol):
@@ -81,7 +83,7 @@ class Pool:
             return SHARED
         owner = (self.config.isolation == "session" and client.session) or client.owner
         if not client.capabilities:
-            return Key(owner)
+            return _plain_key(owner)
         if self._eras.nearest(client.modern):
             return Key(owner, None if self._eras.usual else True)
         return Key(owner, False, encode(client.capabilities))

@@ -126,7 +126,8 @@ class Relay:
             try:
                 if not self.supervisor.discovery.about:
                     await self.supervisor.wait()
-                worker = await self.supervisor.pool.worker(call.client)
+                pool = self.supervisor.pool
+                worker = pool.workers.get(pool.key(call.client)) or await pool.worker(call.client)
                 result = await step(worker, call, plan)
             except RpcError as error:
                 if isinstance(error, Stale) and (stale := stale - 1) >= 0:

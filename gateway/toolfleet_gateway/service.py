@@ -9,7 +9,8 @@ from toolfleet_api.config import GatewayConfig, Json, Report
 from toolfleet_gateway import metrics
 from toolfleet_gateway.bridge import Bridge
 from toolfleet_gateway.endpoint import Request
-from toolfleet_gateway.exchange import OUTCOMES
+from toolfleet_gateway.exchange import OUTCOMES, Exchange
+from toolfleet_gateway.laggards import Laggards
 from toolfleet_gateway.limits import MAX_CALLS, Admission
 from toolfleet_gateway.relay import Relay
 from toolfleet_gateway.replicas import PROOF_PATH, Replicas
@@ -38,6 +39,8 @@ class Gateway(Service[GatewayConfig]):
         self.admission = Admission(MAX_CALLS, "calls")
         self.relay = Relay(config, Supervisor(config, self._watchers, self.tell), Bridge(self.replicas))
         self.subscriptions = Subscriptions(self._watchers, self.relay)
+        self.loop = asyncio.get_running_loop()
+        self.laggards = Laggards(Exchange.attend)
         self.draining = asyncio.Event()
         self._replaced = asyncio.Event()
         metrics.IN_FLIGHT.set_function(lambda: self.load.now)

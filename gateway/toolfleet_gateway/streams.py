@@ -6,16 +6,16 @@ from collections.abc import Callable
 
 from toolfleet_gateway.messages import single_line
 from toolfleet_gateway.wire import spawn
-from toolfleet_runtime.asgi import MAX_MESSAGE, Headers, Receive, Send, hang_up, respond, start_events
+from toolfleet_runtime.asgi import MAX_MESSAGE, AtOnce, Headers, Receive, Send, hang_up, respond, start_events
 
 KEEP_ALIVE = 15.0  # seconds; proxies cut a silent connection
 
 
 class Stream:
-    __slots__ = ("_backlog", "_events", "_queue", "_send", "_writer", "ended", "started")
+    __slots__ = ("_at_once", "_backlog", "_events", "_queue", "_send", "_writer", "ended", "started")
 
-    def __init__(self, send: Send, events: bool) -> None:
-        self._send, self._events = send, events
+    def __init__(self, send: Send, events: bool, at_once: AtOnce | None = None) -> None:
+        self._send, self._events, self._at_once = send, events, at_once
         self.started = False
         self.ended: asyncio.Event | None = None  # of a stream that is no call's own
         self._writer: asyncio.Task[None] | None = None
@@ -50,7 +50,7 @@ class Stream:
         if self._writer:
             await self._writer
             await self._send({"type": "http.response.body", "body": data and b"data: %b\n\n" % single_line(data)})
-        else:
+        elif status != 200 or headers or not (self._at_once and self._at_once(data)):
             await respond(self._send, status, data, headers)
 
     async def attend(self, receive: Receive, gone: Callable[[], object]) -> None:

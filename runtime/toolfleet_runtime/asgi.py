@@ -8,7 +8,9 @@ Receive = Callable[[], Awaitable[dict[str, Any]]]
 Send = Callable[[dict[str, Any]], Awaitable[None]]
 App = Callable[[Scope, Receive, Send], Awaitable[None]]
 Headers = Sequence[tuple[bytes, bytes]]
+AtOnce = Callable[[bytes], bool]  # answers 200 with this JSON in one write, unless it returns False
 
+AT_ONCE = "toolfleet.at_once"  # its key in the scope
 JSON = b"application/json"
 MAX_MESSAGE = 32 * 1024 * 1024
 

@@ -1,16 +1,41 @@
 """An HTTP listener that leaves signals to its process."""
 
 import contextlib
+import functools
+import gc
 import socket
 import ssl
+import weakref
 from collections.abc import Iterator
+from typing import Any
 
 import uvicorn
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol, RequestResponseCycle
 
-from toolfleet_runtime.asgi import App
+from toolfleet_runtime.asgi import AT_ONCE, App
 
 CONNECTION_AGE = 15  # seconds; reconnecting is what spreads clients over new replicas
 IDLE_TIMEOUT = 75  # longer than clients and ingress controllers keep an idle connection
+
+
+class _Connection(HttpToolsProtocol):
+    """Adds `AT_ONCE`. Head and body in two writes cost a quarter of a relayed call, and wake the client twice."""
+
+    def _start_asgi_task(self, cycle: RequestResponseCycle, app: Any) -> None:
+        scope: Any = cycle.scope
+        scope[AT_ONCE] = functools.partial(self._answer, weakref.ref(cycle))
+        super()._start_asgi_task(cycle, app)
+
+    def _answer(self, request: "weakref.ref[RequestResponseCycle]", body: bytes) -> bool:
+        cycle = request()
+        if not cycle or cycle.response_started or cycle.disconnected or not cycle.keep_alive or self.flow.write_paused:
+            return False
+        head = b"HTTP/1.1 200 OK\r\ncontent-type: application/json\r\ncontent-length: %d\r\n\r\n" % len(body)
+        self.transport.writelines((head, body) if len(body) > 16384 else (head + body,))
+        cycle.response_started = cycle.response_complete = True
+        cycle.message_event.set()
+        self.on_response_complete()
+        return True
 
 
 class Listener(uvicorn.Server):
@@ -19,7 +44,7 @@ class Listener(uvicorn.Server):
             uvicorn.Config(
                 app,
                 interface="asgi3",
-                http="httptools",
+                http=_Connection,
                 ws="none",
                 lifespan="off",
                 log_config=None,
@@ -33,6 +58,10 @@ class Listener(uvicorn.Server):
                 ssl_context_factory=(lambda *_: tls) if tls else None,
             )
         )
+
+    async def startup(self, sockets: list[socket.socket] | None = None) -> None:
+        gc.set_threshold(10_000)  # at the default, the collector keeps walking the calls in flight
+        await super().startup(sockets)
 
     @contextlib.contextmanager
     def capture_signals(self) -> Iterator[None]:

@@ -3,7 +3,7 @@
 import os
 import re
 from contextvars import ContextVar
-from random import getrandbits
+from random import randbytes
 from typing import TYPE_CHECKING, Literal, Self
 
 from toolfleet_runtime import logs
@@ -56,7 +56,7 @@ class Span:
             self.traceparent = self._export(_tracer, name, known, kind)
         else:
             # A span that nobody exports must not become a parent: the trace would have a hole.
-            self.traceparent = known or f"00-{getrandbits(128):032x}-{getrandbits(64):016x}-01"
+            self.traceparent = known or f"00-{(ids := randbytes(24).hex())[:32]}-{ids[32:]}-01"
 
     def _export(self, tracer: "trace.Tracer", name: str, parent: str | None, kind: str) -> str:
         from opentelemetry.trace import SpanKind

@@ -1,4 +1,6 @@
+import asyncio
 import contextlib
+from types import SimpleNamespace
 
 import pytest
 import uvloop
@@ -11,6 +13,13 @@ from toolfleet_api.config import Http
 
 def pytest_asyncio_loop_factories(config, item):
     return {"uvloop": uvloop.new_event_loop}
+
+
+@pytest.fixture(autouse=True)
+def quick_shutdown(monkeypatch):
+    """uvicorn polls ten times a second, which would be a third of this suite's time."""
+    hurried = vars(asyncio) | {"sleep": lambda seconds: asyncio.sleep(seconds / 10)}
+    monkeypatch.setattr("uvicorn.server.asyncio", SimpleNamespace(**hurried))
 
 
 @pytest.fixture

@@ -6,11 +6,10 @@ Options: `--era legacy|modern|both`, `--version V` of the legacy era, `--page SI
 import argparse
 import itertools
 import json
+import os
 import queue
 import sys
 import threading
-import uuid
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 PREFIX = "io.modelcontextprotocol/"
 LISTS = {"tools": "tools", "prompts": "prompts", "resources": "resources", "resources/templates": "resourceTemplates"}
@@ -201,8 +200,11 @@ class Server:
 
     def main(self):
         if port := options.http or options.sse:
+            from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer  # half of the time to start
+
             ThreadingHTTPServer.request_queue_size = 128
-            ThreadingHTTPServer(("127.0.0.1", port), type("Bound", (Handler,), {"mcp": self})).serve_forever()
+            handler = type("Bound", (Handler, BaseHTTPRequestHandler), {"mcp": self})
+            ThreadingHTTPServer(("127.0.0.1", port), handler).serve_forever()
         self.peers.append(peer := Peer(lambda message: write(_encode(message) + b"\n")))
         for line in sys.stdin.buffer:
             self.take(peer, json.loads(line), peer.send)
@@ -212,7 +214,7 @@ def _encode(message):
     return json.dumps({"jsonrpc": "2.0"} | message).encode()
 
 
-class Handler(BaseHTTPRequestHandler):
+class Handler:
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
     sessions = {}
@@ -247,7 +249,7 @@ class Handler(BaseHTTPRequestHandler):
 
     def _open(self):
         events = queue.Queue()
-        peer = self.sessions[session := uuid.uuid4().hex] = Peer(events.put)
+        peer = self.sessions[session := os.urandom(8).hex()] = Peer(events.put)
         peer.events = events
         self.mcp.peers.append(peer)
         return session, peer
