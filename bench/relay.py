@@ -8,9 +8,8 @@ some peers listen on every interface.
 import argparse
 import asyncio
 import contextlib
-import datetime
 import fcntl
-import ipaddress
+import itertools
 import os
 import secrets
 import shlex
@@ -26,12 +25,10 @@ from pathlib import Path
 
 import psutil
 import uvloop
-from cryptography import x509
-from cryptography.hazmat.primitives import hashes, serialization
-from cryptography.hazmat.primitives.asymmetric import ec
 
 from bench.measure import cpu_seconds, resident_mib, table
 from bench.relay_load import connect, drive
+from tests.gateway.certificate import self_signed
 from tests.interop.installs import node_path, node_with, python_with
 from tests.support import free_port, gateway_config, hosted, listening, running, server_command, wait_until
 from toolfleet_api.config import TLS_FILE, Access, Grant, Host, Http
@@ -132,27 +129,12 @@ def peer(command, env):
             process.kill()
 
 
-def certificate():
-    key, name, now = (
-        ec.generate_private_key(ec.SECP256R1()),
-        x509.Name.from_rfc4514_string("CN=bench"),
-        datetime.datetime.now(datetime.UTC),
-    )
-    builder = x509.CertificateBuilder(name, name, key.public_key(), 1, now, now + datetime.timedelta(days=1))
-    address = x509.SubjectAlternativeName([x509.IPAddress(ipaddress.ip_address("127.0.0.1"))])
-    pem = serialization.Encoding.PEM
-    private = key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
-    return private, builder.add_extension(address, False).sign(key, hashes.SHA256()).public_bytes(pem)
-
-
 @contextlib.contextmanager
 def gateway(*options, secure=False, http=False):
     with contextlib.ExitStack() as stack:
         directory, tls, fields = Path(stack.enter_context(tempfile.TemporaryDirectory())), None, {}
         if secure:
-            private, public = certificate()
-            (directory / TLS_FILE).write_bytes(private + public)
-            tls = ssl.create_default_context(cadata=public.decode())
+            tls = ssl.create_default_context(cadata=self_signed(directory / TLS_FILE))
         if http:
             stack.enter_context(
                 running([sys.executable, "-m", "bench.relay_server", str(port := free_port()), *options])
@@ -166,29 +148,33 @@ def gateway(*options, secure=False, http=False):
         yield service.process.pid, lambda **how: connect(host.port, signer.authorization(AUDIENCE), tls=tls, **how)
 
 
-async def measure(relay, callers, seconds, size=64, **how):
-    """CPU µs per call and calls per second: the medians of three rounds, after one to warm up."""
-    pid, open_connection = relay
-    connections, rounds = [await open_connection(**how) for _ in range(callers)], []
-    for _ in range(4):
-        before = cpu_seconds(pid)
-        calls, took = await asyncio.wait_for(drive(connections, size, seconds), 60)
-        rounds.append(((cpu_seconds(pid) - before) / calls * 1e6, calls / took))
-    for connection in connections:
+async def measure(relays, callers, seconds, size=64, rounds=5, **how):
+    """For each relay, CPU µs per call and calls per second: medians of rounds that take turns, after one to warm up."""
+    connections = {pid: [await open_connection(**how) for _ in range(callers)] for pid, open_connection in relays}
+    results = {pid: [] for pid in connections}
+    for _ in range(1 + rounds):
+        for pid in connections:
+            before = cpu_seconds(pid)
+            calls, took = await asyncio.wait_for(drive(connections[pid], size, seconds), 60)
+            results[pid].append(((cpu_seconds(pid) - before) / calls * 1e6, calls / took))
+    for connection in itertools.chain(*connections.values()):
         connection.transport.close()
-    return [statistics.median(values) for values in zip(*rounds[1:], strict=True)]
+    return [[statistics.median(values) for values in zip(*own[1:], strict=True)] for own in results.values()]
+
+
+async def rows_of(relays, seconds, **how):
+    alone, many = [await measure(relays, callers, seconds, **how) for callers in (1, 32)]
+    return [[a[0], m[0], a[1], m[1], resident_mib(pid)] for a, m, (pid, _) in zip(alone, many, relays, strict=True)]
 
 
 async def row(relay, seconds, **how):
-    (cpu_one, rate_one), (cpu_many, rate_many) = [await measure(relay, callers, seconds, **how) for callers in (1, 32)]
-    return [cpu_one, cpu_many, rate_one, rate_many, resident_mib(relay[0])]
+    return (await rows_of([relay], seconds, **how))[0]
 
 
 async def compare(others, seconds):
-    rows = {}
-    for name, start in {"toolfleet": gateway(), **{name: peer(*how) for name, how in others.items()}}.items():
-        with start as relay:
-            rows[name] = await row(relay, seconds)
+    with contextlib.ExitStack() as stack:
+        relays = [stack.enter_context(start) for start in (gateway(), *(peer(*how) for how in others.values()))]
+        rows = dict(zip(["toolfleet", *others], await rows_of(relays, seconds), strict=True))
     table("Relays, 64-byte payloads, MCP 2025-11-25", ["Relay", *COLUMNS], [[name, *rows[name]] for name in rows])
     ours = rows.pop("toolfleet")
     cpu_one, cpu_many, _, rates, _ = zip(*rows.values(), strict=True)
@@ -232,7 +218,7 @@ async def payloads(others, seconds):
             rows.append([name])
             for size in sizes.values():
                 try:
-                    rows[-1].append((await asyncio.wait_for(measure(relay, 1, seconds / 2, size), 8))[0])
+                    rows[-1].append((await asyncio.wait_for(measure([relay], 1, seconds / 2, size, 3), 8))[0][0])
                 except (AssertionError, TimeoutError, asyncio.InvalidStateError):
                     rows[-1].append("fails")
             rows[-1].append(resident_mib(relay[0]))
@@ -272,7 +258,7 @@ async def main(options, others):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=["peers", "settings", "payloads", "soak"])
-    parser.add_argument("--seconds", type=float, default=1.5, help="of each round")
+    parser.add_argument("--seconds", type=float, default=0.7, help="of each round")
     arguments, installed = parser.parse_args(), peers()
     enter_namespace()
     uvloop.run(main(arguments, installed))

@@ -1,5 +1,6 @@
 """An HTTP listener that leaves signals to its process."""
 
+import asyncio
 import contextlib
 import functools
 import gc
@@ -19,7 +20,9 @@ IDLE_TIMEOUT = 75  # longer than clients and ingress controllers keep an idle co
 
 
 class _Connection(HttpToolsProtocol):
-    """Adds `AT_ONCE`. Head and body in two writes cost a quarter of a relayed call, and wake the client twice."""
+    """Adds `AT_ONCE`. Head and body in two writes cost a second system call, and wake the client twice."""
+
+    _reaper: asyncio.TimerHandle | None = None
 
     def _start_asgi_task(self, cycle: RequestResponseCycle, app: Any) -> None:
         scope: Any = cycle.scope
@@ -34,8 +37,26 @@ class _Connection(HttpToolsProtocol):
         self.transport.writelines((head, body) if len(body) > 16384 else (head + body,))
         cycle.response_started = cycle.response_complete = True
         cycle.message_event.set()
-        self.on_response_complete()
+        if self.pipeline:
+            self.on_response_complete()
+            return True
+        self.flow.resume_reading()
+        self._answered = self.loop.time()
+        self._reaper = self._reaper or self.loop.call_later(IDLE_TIMEOUT, self._reap)
         return True
+
+    def _reap(self) -> None:
+        """uvicorn's idle timeout, without a new timer for each request."""
+        left, self._reaper = self._answered + IDLE_TIMEOUT - self.loop.time(), None
+        if left > 0:
+            self._reaper = self.loop.call_later(left, self._reap)
+        elif self.cycle.response_complete and not self.timeout_keep_alive_task:
+            self.timeout_keep_alive_task = self.loop.call_later(1, self.timeout_keep_alive_handler)
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        if self._reaper:
+            self._reaper.cancel()
+        super().connection_lost(exc)
 
 
 class Listener(uvicorn.Server):

@@ -42,14 +42,15 @@ async def http_zoo(stack):
 
 
 @pytest.fixture
-async def start(stack, http_zoo, caplog):
+async def start(stack, http_zoo, caplog, tmp_path):
     """Starts a gateway in front of tests/servers/zoo.py, with these options and config fields."""
 
     async def start(*options, transport="stdio", server="zoo", ready=True, **fields):
         if transport != "stdio":
             _, fields["upstream"] = await http_zoo(transport, *options)
-        http = await stack.enter_async_context(ClientSession(connector=TCPConnector(limit=0)))
-        gateway = Running(gateway_config(server, *options, **fields), http)
+        http = await stack.enter_async_context(ClientSession(connector=TCPConnector(limit=0, ssl=False)))
+        config = gateway_config(server, *options, **fields)
+        gateway = Running(config, http, tmp_path / str(id(http)) if config.host.tls_name else None)
         stack.push_async_callback(gateway.close)
         if ready:
             await eventually(lambda: gateway.service.report.ready or gateway.service.report.problem)

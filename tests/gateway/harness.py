@@ -8,8 +8,8 @@ import json
 import msgspec
 import psutil
 
-from tests.support import eventually
-from toolfleet_api.config import USER_HEADER, Access
+from tests.support import eventually, write_config
+from toolfleet_api.config import TLS_FILE, USER_HEADER, Access
 from toolfleet_gateway.framing import Events
 from toolfleet_gateway.service import Gateway
 from toolfleet_runtime import hosting, mcp, tokens
@@ -40,10 +40,13 @@ async def refusal(request):
 
 
 class Running:
-    def __init__(self, config, http):
+    def __init__(self, config, http, directory):
         self.service, self.http, self.stop = Gateway(config), http, asyncio.Event()
-        self.url = f"http://{config.host.address}:{config.host.port}"
-        self.task = asyncio.create_task(hosting.serve(Admin(self.service, ""), None, self.stop))
+        self.url = f"{'https' if config.host.tls_name else 'http'}://{config.host.address}:{config.host.port}"
+        if directory:
+            write_config(directory, config)
+            (directory / TLS_FILE).symlink_to(directory.parent / TLS_FILE)
+        self.task = asyncio.create_task(hosting.serve(Admin(self.service, ""), directory, self.stop))
 
     async def client(self, era="modern", caller=None, user=None, capabilities=None):
         client = Client(self, era, caller, user, capabilities or {})

@@ -110,3 +110,13 @@ async def test_a_list_whose_cursor_repeats_ends_in_an_error(start):
     client = await (await start()).client()
     await client.call("loop_pages")
     assert "repeats a cursor" in str(await refusal(client.request("prompts/list")))
+
+
+async def test_pipelined_requests_are_answered_and_an_idle_connection_is_closed(start, monkeypatch):
+    monkeypatch.setattr("toolfleet_runtime.listener.IDLE_TIMEOUT", 0.05)
+    gateway = await start()
+    reader, writer = await asyncio.open_connection("127.0.0.1", gateway.service.config.host.port)
+    body = call(b"echo", b'{"text":"twice"}')
+    writer.write(2 * (b"POST /mcp HTTP/1.1\r\nhost: localhost\r\ncontent-length: %d\r\n\r\n%b" % (len(body), body)))
+    assert (await reader.read()).count(b"twice") == 2
+    writer.close()

@@ -3,10 +3,12 @@
 import asyncio
 import base64
 import json
+import ssl
 
 import pytest
 from aiohttp import web
 
+from tests.gateway.certificate import self_signed
 from tests.gateway.harness import refusal
 from tests.servers import echo
 from tests.support import eventually, free_port
@@ -43,6 +45,16 @@ async def test_a_server_that_checks_host_and_redirects_works_and_gets_its_header
     client.headers["host"] = "localhost:1"
     assert await client.call("echo", text="hi") == "hi"
     assert paths.count("/mcp") == 1
+
+
+async def test_a_private_ca_is_trusted_only_when_it_is_given(start, site, tmp_path):
+    (tmp_path / "ca").write_text(self_signed(tmp_path / "key"))
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(tmp_path / "key")
+    upstream = Http(url=await site(answer, tls))
+    assert "caBundleRef" in (await (await start(upstream=upstream, ready=False)).problem()).message
+    gateway = await start(upstream=upstream, host=Host(port=free_port(), extra_ca_file=str(tmp_path / "ca")))
+    assert await (await gateway.client()).call("echo", text="hi") == "hi"
 
 
 async def test_credentials_do_not_follow_a_redirect_to_another_origin(start, site):

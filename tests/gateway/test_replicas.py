@@ -1,20 +1,21 @@
-"""Several gateways, and no session store."""
+"""Several gateways with TLS between them, and no session store."""
 
 import pytest
 
+from tests.gateway.certificate import self_signed
 from tests.gateway.harness import EVERY_CAPABILITY, refusal
 from tests.support import eventually, free_port
-from toolfleet_api.config import Access, Host
+from toolfleet_api.config import TLS_FILE, Access, Host
 from toolfleet_runtime import mcp
 
 
 @pytest.fixture
-def replica(start, monkeypatch):
-    port = free_port()
+def replica(start, monkeypatch, tmp_path):
+    port, ca = free_port(), self_signed(tmp_path / TLS_FILE)
 
     async def replica(number, *options, secret="secret", older=(), **fields):
         monkeypatch.setenv("TOOLFLEET_POD_IP", address := f"127.0.0.{number}")
-        host = Host(port=port, address=address, secret=secret, older_secrets=older)
+        host = Host(port=port, address=address, secret=secret, older_secrets=older, tls_name="127.0.0.1", fleet_ca=ca)
         return await start(*options, host=host, access=Access(open=True), **fields)
 
     return replica
@@ -67,7 +68,7 @@ async def test_a_paused_call_is_resumed_through_any_replica(replica):
     assert result["content"][0]["text"] == '{"roots": []}'
 
 
-async def test_nothing_is_forwarded_to_a_stranger_at_the_old_address(replica, capsys):
+async def test_nothing_is_forwarded_to_a_stranger_at_the_old_address(replica):
     first, second = await replica(1), await replica(2)
     client = await first.client("legacy", capabilities=EVERY_CAPABILITY)
     await first.close()
