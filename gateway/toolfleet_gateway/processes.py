@@ -60,9 +60,12 @@ class Process(Wire, asyncio.Protocol):
             if request_id is not None:
                 self._sink.failed(request_id, RpcError(BUSY, "The server is behind with its input. Try again later."))
             return
-        if not self._unsent:
-            self._loop.call_soon(self._flush)  # one write, and one wake-up, for the calls of this turn of the loop
+        first = not self._unsent
         self._unsent += (single_line(data), b"\n")
+        if request_id and not self._sink.awaits(request_id - 1):
+            self._flush()
+        elif first:
+            self._loop.call_soon(self._flush)  # under load, one write and one wake-up for all calls of this turn
 
     def _flush(self) -> None:
         unsent, self._unsent = self._unsent, []

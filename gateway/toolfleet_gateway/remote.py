@@ -45,7 +45,7 @@ class Remote:
             raise too_large() from None
         except aiohttp.ClientConnectorCertificateError:
             raise Down(
-                "Unreachable", f"The certificate of {self.place} is not trusted. Set spec.caBundleRef."
+                "UntrustedCertificate", f"The certificate of {self.place} is not trusted. Set spec.caBundleRef."
             ) from None
         except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
             raise Down("Unreachable", f"{self.place} cannot be reached ({type(error).__name__}).") from None

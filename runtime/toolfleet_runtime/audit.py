@@ -6,6 +6,7 @@ import contextlib
 import os
 import re
 import sys
+import time
 from datetime import UTC, datetime
 
 import msgspec
@@ -14,6 +15,7 @@ from toolfleet_runtime import logs
 
 SECRET_PREFIX = "TOOLFLEET_SECRET_"
 MASK = "[redacted]"
+BATCH = 0.005  # seconds; lines that follow each other more closely share a write
 MAX_NAME = 256
 MAX_PAYLOAD = 4096  # characters
 _SCANNED = 1 << 20  # bytes; of a larger encoded payload only the size is logged
@@ -27,6 +29,7 @@ _SECRET_TEXT = re.compile(
 )
 _secrets = [value.strip() for name, value in os.environ.items() if name.startswith(SECRET_PREFIX) and value.strip()]
 _waiting = bytearray()
+_flushed = 0.0
 
 
 class _Line(msgspec.Struct, omit_defaults=True, gc=False):
@@ -68,15 +71,20 @@ def record(
     )
     if payloads:
         line.arguments, line.result = map(_shown, payloads)
-    if not _waiting:
-        asyncio.get_running_loop().call_soon(flush)  # one write for all the calls of this turn of the loop
+    first = not _waiting
     _encoder.encode_into(line, _waiting, -1)
     _waiting.append(10)
+    if time.monotonic() > _flushed + BATCH:
+        flush()
+    elif first:
+        asyncio.get_running_loop().call_later(BATCH, flush)
 
 
 @atexit.register
 def flush() -> None:
+    global _flushed
     if _waiting:
+        _flushed = time.monotonic()
         with contextlib.suppress(OSError, ValueError):
             sys.stdout.buffer.write(_waiting)
             sys.stdout.buffer.flush()
