@@ -257,7 +257,7 @@ async def main(options, others):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", default=["peers", "settings", "payloads", "soak"])
+    parser.add_argument("parts", nargs="*", default=["peers", "settings", "payloads"], help="or soak: a million calls")
     parser.add_argument("--seconds", type=float, default=0.7, help="of each round")
     arguments, installed = parser.parse_args(), peers()
     enter_namespace()

@@ -73,11 +73,9 @@ def _well_formed(data: bytes) -> bytes:
 
 def check_depth(data: bytes) -> None:
     """Counts brackets, since building the objects could take a hundred times the memory of their text."""
-    brackets = data.translate(_SQUARE, _NOT_STRUCTURE)
-    if brackets.count(b"[") <= MAX_DEPTH:
+    if _few(data, b"[") and _few(data, b"{"):
         return
-    if b"\\" in data:
-        brackets = data.replace(b"\\\\", b"").replace(b'\\"', b"").translate(_SQUARE, _NOT_STRUCTURE)
+    brackets = data.replace(b"\\\\", b"").replace(b'\\"', b"").translate(_SQUARE, _NOT_STRUCTURE)
     brackets = _STRING.sub(b"", brackets.replace(b'""', b""))
     steep = b"[" * (MAX_DEPTH + 1) in brackets
     for _ in range(0 if steep else MAX_DEPTH):
@@ -85,6 +83,15 @@ def check_depth(data: bytes) -> None:
             break
     if steep or b"[]" in brackets:
         raise RpcError(INVALID_REQUEST, f"The message is nested deeper than the limit of {MAX_DEPTH}.", status=400)
+
+
+def _few(data: bytes, bracket: bytes) -> bool:
+    """Whether it occurs at most half the limit's times. `find` is many times faster than `count` on long text."""
+    at = 0
+    for _ in range(MAX_DEPTH // 2 + 1):
+        if not (at := data.find(bracket, at) + 1):
+            return True
+    return False
 
 
 def notification(method: str, params: Fields | None = None) -> bytes:
