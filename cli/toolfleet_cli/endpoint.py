@@ -1,6 +1,7 @@
 """HTTP to a gateway or an agent on a loopback port. `http.client` loads far sooner than other clients."""
 
 import contextlib
+import hashlib
 import http.client
 import socket
 import ssl
@@ -24,6 +25,11 @@ class Endpoint:
     headers: Mapping[str, str]
     tls: ssl.SSLContext | None = None
     forwarded: bool = False  # the port accepts connections even when nothing is behind it
+
+
+def token_digest(token: str) -> str:
+    """What a gateway's or an agent's config holds in place of the bearer token."""
+    return hashlib.sha256(token.encode()).hexdigest()
 
 
 class Connection:

@@ -1,6 +1,5 @@
 """`toolfleet gateway`: one gateway, in this process."""
 
-import hashlib
 import re
 import secrets
 import shutil
@@ -8,6 +7,7 @@ from collections.abc import Sequence
 from typing import Literal
 
 from toolfleet_api.config import Access, GatewayConfig, Host, Http, Stdio
+from toolfleet_cli.endpoint import token_digest
 from toolfleet_cli.ports import free_port
 from toolfleet_cli.terminal import BadInput, Failure, tell
 from toolfleet_gateway.service import Gateway
@@ -31,9 +31,7 @@ def gateway(
     config = GatewayConfig(
         name="gateway",
         host=Host(port=port, secret=secrets.token_urlsafe()),
-        access=Access(
-            audience=address, open=not token, local_token_sha256=token and hashlib.sha256(token.encode()).hexdigest()
-        ),
+        access=Access(audience=address, open=not token, local_token_sha256=token and token_digest(token)),
         upstream=Http(url=url, sse=sse) if url else Stdio(command=tuple(command)),
         isolation=isolation,
     )

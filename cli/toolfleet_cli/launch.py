@@ -12,7 +12,7 @@ from toolfleet_api.config import Stdio, matches
 from toolfleet_api.grants import Resource
 from toolfleet_api.pod import EnvVar, KeyRef, Volume
 from toolfleet_api.server import MCPServer
-from toolfleet_cli.manifests import Manifests
+from toolfleet_cli.manifests import Manifests, key_of
 from toolfleet_cli.terminal import Failure
 
 # What a program needs to run and to install packages. The user's other variables, API keys among them, stay here.
@@ -38,7 +38,7 @@ class Launch:
 class Launcher:
     def __init__(self, resource: Resource, manifests: Manifests, scratch: Path, state: Path) -> None:
         self._resource, self._manifests, self._scratch, self._state = resource, manifests, scratch, state
-        self._home = manifests.homes[resource.role, resource.ref]
+        self._home = manifests.homes[key_of(resource)]
         self._files: dict[Path, bytes | None] = {}
         self._mounts: dict[str, str] = {}
 

@@ -1,13 +1,13 @@
-"""Reads manifests as `kubectl apply -f` would, and checks them as the API server would."""
+"""Checks manifests as the API server would."""
 
 import base64
-import re
-from collections.abc import Iterator, Sequence
+import functools
+from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
 
-import yaml
 from pydantic import BaseModel, ValidationError
 
 from toolfleet_api.agent import Agent
@@ -16,63 +16,33 @@ from toolfleet_api.grants import Resource
 from toolfleet_api.names import GROUP
 from toolfleet_api.server import MCPServer
 from toolfleet_api.workload import Ref
-from toolfleet_cli.files import label, read_json, read_text
+from toolfleet_cli.files import label
 from toolfleet_cli.terminal import Failure
 
 MAX_VALUES = 1_000_000  # in one document, with its aliases expanded
-SUFFIXES = (".yaml", ".yml", ".json")
 _WORDING = {"extra_forbidden": "no such field", "string_type": "must be a string; put it in quotes"}
 M = TypeVar("M", bound=BaseModel)
+Key = tuple[str, Ref]  # a role, and a name
 
 
 @dataclass
 class Manifests:
-    resources: dict[tuple[str, Ref], Resource] = field(default_factory=dict)  # by role and name
+    resources: dict[Key, Resource] = field(default_factory=dict)
     data: dict[tuple[str, Ref], dict[str, bytes]] = field(default_factory=dict)  # Secrets and ConfigMaps, by kind
-    homes: dict[tuple[str, Ref], Path] = field(default_factory=dict)  # the directory of each resource's file
+    homes: dict[Key, Path] = field(default_factory=dict)  # the directory of each resource's file
+
+    def add(self, documents: list[Any], path: str, namespace: str) -> None:
+        for document in _objects(documents, path):
+            _add(self, document, path, namespace)
+
+    @functools.cached_property
+    def homonyms(self) -> Counter[str]:
+        """How many namespaces have each name."""
+        return Counter(ref.name for ref in {ref for _, ref in self.resources})
 
 
-class _Loader(yaml.SafeLoader):
-    """Like Kubernetes, it leaves dates, `12:30` and `=` as text, and refuses a repeated key."""
-
-    yaml_implicit_resolvers = {
-        first: [
-            (tag, re.compile(f"(?!.*:)(?:{pattern.pattern})", pattern.flags))
-            for tag, pattern in resolvers
-            if not tag.endswith((":timestamp", ":value"))
-        ]
-        for first, resolvers in yaml.SafeLoader.yaml_implicit_resolvers.items()
-    }
-
-    def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
-        node, seen = super().compose_mapping_node(anchor), set()
-        for key, _ in node.value:
-            if isinstance(key, yaml.ScalarNode) and key.value != "<<":
-                if key.value in seen:
-                    raise yaml.MarkedYAMLError(problem=f"{key.value} is set twice", problem_mark=key.start_mark)
-                seen.add(key.value)
-        return node
-
-
-def files(paths: Sequence[str]) -> list[str]:
-    def inside(directory: str) -> list[str]:
-        found = Path(directory).iterdir()
-        return sorted(str(file) for file in found if file.suffix in SUFFIXES and not file.name.startswith("."))
-
-    return list(dict.fromkeys(file for path in paths for file in (inside(path) if Path(path).is_dir() else [path])))
-
-
-def load(paths: Sequence[str], namespace: str) -> Manifests:
-    manifests = Manifests()
-    for path in files(paths):
-        try:
-            for document in _objects(_documents(path), path):
-                _add(manifests, document, path, namespace)
-        except RecursionError:
-            raise Failure(f"{label(path)} nests too deeply.") from None
-    if not manifests.resources:
-        raise Failure(f"There is no MCPServer or Agent in {', '.join(map(label, paths))}.")
-    return manifests
+def key_of(resource: Resource) -> Key:
+    return resource.role, resource.ref
 
 
 def validate(model: type[M], document: Json, subject: str) -> M:
@@ -81,21 +51,6 @@ def validate(model: type[M], document: Json, subject: str) -> M:
     except ValidationError as error:
         faults = [f"{'.'.join(map(str, f['loc']))}: {_WORDING.get(f['type'], f['msg'])}" for f in error.errors()[:10]]
         raise Failure(subject + "; ".join(faults).replace("Value error, ", "")) from None
-
-
-def _documents(path: str) -> list[Any]:
-    if path.endswith(".json"):
-        return [read_json(path)]
-    try:
-        return list(yaml.load_all(read_text(path), _Loader))
-    except yaml.MarkedYAMLError as error:
-        line = error.problem_mark.line + 1 if error.problem_mark else 1
-        problem = re.sub(r"(alias|anchor|tag|handle) ['\"].*", r"\1", str(error.problem))  # an unquoted password
-        raise Failure(f"{label(path)}, line {line}, is not valid YAML: {problem}.") from None
-    except yaml.YAMLError as error:
-        raise Failure(f"{label(path)} is not valid YAML: {str(error).splitlines()[0]}.") from None
-    except (ValueError, LookupError, AttributeError):
-        raise Failure(f"{label(path)} has a value that does not fit its YAML type; put it in quotes.") from None
 
 
 def _objects(documents: list[Any], path: str) -> Iterator[Json]:
@@ -137,8 +92,7 @@ def _add(manifests: Manifests, document: Json, path: str, namespace: str) -> Non
         manifests.data[kind, Ref(str(metadata["namespace"]), str(metadata["name"]))] = _data(document, subject)
         return
     resource = validate(Agent, document, subject) if kind == "Agent" else validate(MCPServer, document, subject)
-    key = (resource.role, resource.ref)
-    if key in manifests.resources:
+    if (key := key_of(resource)) in manifests.resources:
         raise Failure(f"{subject}it is defined twice.")
     manifests.resources[key] = resource
     manifests.homes[key] = Path(path).absolute().parent if Path(path).is_file() else Path.cwd()

@@ -121,12 +121,12 @@ class Name(click.ParamType[str]):
     def shell_complete(self, ctx: click.Context, param: click.Parameter, incomplete: str) -> list[Any]:
         from click.shell_completion import CompletionItem
 
-        from toolfleet_cli import manifests
+        from toolfleet_cli.source import Source
 
         options = _chosen(ctx)
         try:
             if options.files:
-                found = manifests.load([file for file in options.files if file != "-"], "default").resources
+                found = Source([file for file in options.files if file != "-"]).load().resources
                 names = [ref.name for role, ref in found if role in self._roles]
             else:
                 with ctx:

@@ -9,15 +9,15 @@ import pytest
 
 from tests.cli.harness import ROOT, agent, script, write
 from toolfleet_api import grants, resolver
-from toolfleet_cli import manifests
 from toolfleet_cli.local import Local
+from toolfleet_cli.source import Source
 
 EXAMPLES = ROOT / "examples"
 
 
 @pytest.mark.parametrize("name", sorted({file.parent.name for file in EXAMPLES.glob("*/*.yaml")}))
 def test_manifests_are_valid_and_agents_name_servers_that_exist(name):
-    resources = manifests.load([str(EXAMPLES / name)], "default").resources
+    resources = Source([str(EXAMPLES / name)]).load().resources
     servers, agents = (
         {ref: r for (role, ref), r in resources.items() if role == wanted} for wanted in ("server", "agent")
     )

@@ -138,6 +138,39 @@ def test_serve_follows_edits_keeps_running_through_a_bad_one_and_leaves_nothing_
     assert not Path(first["tokenFile"]).parent.exists()
 
 
+def test_an_edit_keeps_what_was_piped_in_and_one_that_needs_a_taken_port_changes_nothing(fleet, tmp_path, capsys):
+    def edit(said, *documents):
+        write(fleet, *documents)
+        wait_until(lambda: said in capsys.readouterr().err)
+        return [found["name"] for found in local.endpoints()]
+
+    idle = functools.partial(server, suspend=True)
+    os.mkfifo(pipe := tmp_path / "pipe")
+    threading.Thread(target=pipe.write_text, args=(json.dumps(idle("piped")),)).start()
+    with (
+        port_after_free_ones(2) as taken,
+        contextlib.closing(Local([str(write(fleet, idle("one"))), str(pipe)], None, first_port=taken - 2)) as local,
+    ):
+        local.endpoints()
+        threading.Thread(target=local.follow, args=(local.endpoints,), daemon=True).start()
+        assert edit("Reloading", idle("one", args=["changed"])) == ["one", "piped"]
+        assert edit(f"Keeping what runs. Cannot listen on port {taken}", idle("two")) == ["one", "piped"]
+
+
+@contextlib.contextmanager
+def port_after_free_ones(count):
+    while True:
+        with socket.create_server(("127.0.0.1", 0)) as listener:
+            port = listener.getsockname()[1]
+            try:
+                for below in range(port - count, port):
+                    socket.create_server(("127.0.0.1", below)).close()
+            except OSError:
+                continue
+            yield port
+            return
+
+
 def test_ctrl_c_ends_a_call_that_waits_for_a_silent_server(fleet):
     def sleeping():
         return [child for child in psutil.Process(process.pid).children(recursive=True) if child.name() == "sleep"]

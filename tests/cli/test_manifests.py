@@ -1,6 +1,6 @@
 import pytest
 
-from toolfleet_cli import manifests
+from toolfleet_cli.source import Source
 from toolfleet_cli.terminal import Failure
 
 HEAD = "apiVersion: toolfleet.dev/v1alpha1\nkind: MCPServer\nmetadata: {name: time}\n"
@@ -10,7 +10,7 @@ BOMB = "kind: ConfigMap\na0: &a0 [x, x]\n" + "".join(f"a{n}: &a{n} [*a{n - 1}, *
 
 def load(path, content):
     path.write_bytes(content if isinstance(content, bytes) else content.encode())
-    return manifests.load([str(path)], "default").resources
+    return Source([str(path)]).load().resources
 
 
 @pytest.mark.parametrize(
