@@ -229,7 +229,8 @@ async def soak():
     with gateway() as (pid, open_connection):
         connections, rows = [await open_connection(modern=n % 2) for n in range(32)], []
         for done in range(1, 6):
-            await drive(connections, calls=200_000)
+            _, took = await drive(connections, calls=200_000)
+            print(f"{done * 200_000:,} calls, {took:.0f} s, {resident_mib(pid):.1f} MiB", file=sys.stderr)
             rows.append([done * 200_000, resident_mib(pid)])
     table("Memory over a million calls", ["Calls", "RSS MiB"], rows)
 

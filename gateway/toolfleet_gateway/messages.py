@@ -87,11 +87,10 @@ def check_depth(data: bytes) -> None:
 
 def _few(data: bytes, bracket: bytes) -> bool:
     """Whether it occurs at most half the limit's times. `find` is many times faster than `count` on long text."""
-    at = 0
-    for _ in range(MAX_DEPTH // 2 + 1):
-        if not (at := data.find(bracket, at) + 1):
-            return True
-    return False
+    at = found = 0
+    while found <= MAX_DEPTH // 2 and (at := data.find(bracket, at) + 1):
+        found += 1
+    return found <= MAX_DEPTH // 2
 
 
 def notification(method: str, params: Fields | None = None) -> bytes:
