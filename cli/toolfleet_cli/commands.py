@@ -57,6 +57,8 @@ def call(options: Options, server: str, tool: str, arguments: str) -> None:
     """
     from toolfleet_cli.tools import call, parse_arguments
 
+    if arguments == "-":
+        options.reserve_input("the arguments")
     parsed = parse_arguments(arguments)
     call(options.fleet(), server, tool, parsed, options.json)
 
@@ -76,6 +78,8 @@ def ask(options: Options, agent: str, question: str | None, conversation: str | 
     """
     from toolfleet_cli.ask import Conversation
 
+    if question is None:
+        options.reserve_input("the questions")
     talk = Conversation(options.fleet(), agent, conversation, options.json)
     if question is None:
         talk.chat()
@@ -140,8 +144,7 @@ def connect(options: Options, servers: tuple[str, ...], search: bool) -> None:
     """
     from toolfleet_cli.connect import Bridge
 
-    if "-" in options.files:
-        raise click.UsageError("Standard input carries MCP; give -f a file.")
+    options.reserve_input("MCP")
     Bridge(options.fleet(), servers, search).serve()
 
 

@@ -1,5 +1,6 @@
 """Reads the files that users hand the command. An error never quotes one, since it may hold a secret."""
 
+import contextlib
 import json
 import sys
 from pathlib import Path
@@ -17,7 +18,7 @@ def label(path: str) -> str:
 
 def read_text(path: str) -> str:
     try:
-        with sys.stdin.buffer if path == "-" else Path(path).open("rb") as file:
+        with contextlib.nullcontext(sys.stdin.buffer) if path == "-" else Path(path).open("rb") as file:
             data = file.read(MAX_BYTES + 1)
         if len(data) > MAX_BYTES:
             raise Failure(f"{label(path)} is larger than {MAX_BYTES >> 20} MiB.")

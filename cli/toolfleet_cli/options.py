@@ -58,6 +58,7 @@ class Options:
         from toolfleet_cli.kubectl import Kubectl
 
         self.refuse_files()
+        _refuse_qualified_names(click.get_current_context())
         cluster = Cluster(Kubectl(self.namespace, self.context, self.kubeconfig), self.account)
         _close_at_exit(cluster)
         return cluster
@@ -77,12 +78,24 @@ class Options:
         if self.files:
             raise click.UsageError("This command runs no manifests; leave out -f.")
 
+    def reserve_input(self, use: str) -> None:
+        if "-" in self.files:
+            raise click.UsageError(f"Standard input carries {use}; give -f a file.")
+
 
 def _close_at_exit(fleet: "Fleet") -> None:
     click.get_current_context().call_on_close(fleet.close)
     for number in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
             signal.signal(number, lambda received, _: sys.exit(128 + received))
+
+
+def _refuse_qualified_names(context: click.Context) -> None:
+    for param in context.command.params:
+        given = context.params.get(param.name or "") if isinstance(param.type, Name) else None
+        for name in [given] if isinstance(given, str) else given or ():
+            if "/" in name:
+                raise click.UsageError(f"Give the name alone, not {name}, and its namespace with -n.")
 
 
 def _chosen(context: click.Context) -> Options:

@@ -35,6 +35,11 @@ def test_every_command_takes_the_options_of_kubectl():
         (["call", "a", "b", "{x"], "must be a JSON object"),
         (["call", "a", "b", "[1]"], "must be a JSON object"),
         (["tools", "a,b"], "is not a name"),
+        (["tools", "mcpserver/a"], "Give the name alone"),
+        (["connect", "a", "team/b"], "Give the name alone, not team/b"),
+        (["ask", "a", "-f", "-"], "Standard input carries the questions"),
+        (["call", "a", "b", "-", "-f", "-"], "Standard input carries the arguments"),
+        (["diff", "-", "-"], "standard input is empty"),
         (["serve"], "-f FILE"),
         (["approve", "a", "-f", "x"], "leave out -f"),
         (["gateway", "--port", "1", "--", "cat"], "--token-file or --no-auth"),
@@ -42,7 +47,7 @@ def test_every_command_takes_the_options_of_kubectl():
     ],
 )
 def test_a_mistake_on_the_command_line_exits_with_2(arguments, said):
-    result = invoke(*arguments)
+    result = invoke(*arguments, stdin="[]")
     assert (result.exit_code, said in result.stderr) == (2, True)
 
 
