@@ -9,7 +9,8 @@ def approve(cluster: Cluster, name: str, digest: str | None, as_json: bool) -> N
     if not (held := server.get("status", {}).get("held")):
         raise Failure(f"MCPServer {name} has no held revision.")
     if digest not in (None, held["digest"]):
-        raise Failure(f"MCPServer {name} now holds {held['digest']}, not {digest}. See `toolfleet status {name}`.")
+        look = cluster.command_line("status", name)
+        raise Failure(f"MCPServer {name} now holds {held['digest']}, not {digest}. See `{look}`.")
     tell("\n".join(["Held changes:", *(f"  {change}" for change in held["changes"])]))
     tell(f"Agents that use these tools: {', '.join(held['agents']) or 'none'}")
     cluster.kubectl.patch(RESOURCES["server"], name, {"spec": {"upgrades": {"approve": held["digest"]}}})

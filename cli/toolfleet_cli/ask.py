@@ -64,7 +64,7 @@ class Conversation:
             tell(f"{one_line(approval['agent'])} wants to call {_name(approval)} with:")
             tell(terminal.as_json(approval["arguments"], indent=2))
             if (reply := _prompt("Allow this call? [y/N] ")) is None:
-                again = f"toolfleet ask {self._agent} --conversation {self._id}"
+                again = self._fleet.command_line("ask", self._agent, "--conversation", str(self._id))
                 raise Undecided(f"The run waits for approval, and there is no input. Go on with: {again}")
             decisions[approval["id"]] = reply.lower() in ("y", "yes")
         return decisions

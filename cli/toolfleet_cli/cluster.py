@@ -15,7 +15,7 @@ from toolfleet_api.names import CLI_ACCOUNT, GROUP
 from toolfleet_cli.endpoint import Endpoint
 from toolfleet_cli.fleet import KINDS, Fleet, Role, Standing
 from toolfleet_cli.kubectl import Kubectl
-from toolfleet_cli.terminal import Failure, suggest, tell, waiting
+from toolfleet_cli.terminal import Failure, tell, waiting
 from toolfleet_cli.tether import Child
 
 PATIENCE = 180  # seconds to wait for a pod
@@ -42,13 +42,17 @@ class Tunnel:
 class Cluster(Fleet):
     def __init__(self, kubectl: Kubectl, account: str | None = None) -> None:
         self.kubectl, self._account = kubectl, account
+        self.flags = kubectl.flags + ([f"--service-account={account}"] if account else [])
         self._tunnels: dict[tuple[Role, str], Tunnel] = {}
         self._locks: dict[tuple[Role, str], threading.Lock] = defaultdict(threading.Lock)
+
+    def place(self) -> str:
+        return f"namespace {self.kubectl.namespace()}"
 
     def resource(self, role: Role, name: str) -> Json:
         for found in self.kubectl.get(RESOURCES[role], name):
             return found
-        raise Failure(f"This namespace has no {KINDS[role]} {name}.{suggest(name, self.names(role))}")
+        raise self.unknown(KINDS[role], name, self.names(role))
 
     def names(self, role: Role) -> list[str]:
         return [found["metadata"]["name"] for found in self.kubectl.get(RESOURCES[role])]
@@ -62,7 +66,9 @@ class Cluster(Fleet):
         }
         for name in sorted(set(servers) - tools.keys()):
             if not partial:
-                raise Failure(f"MCPServer {name} has published no tools yet. {_why(self.resource('server', name))}")
+                raise Failure(
+                    f"MCPServer {name} has published no tools yet. {self._why(self.resource('server', name))}"
+                )
             tell(f"MCPServer {name} is missing, or has published no tools yet.")
         if self._account:
             globs = {
@@ -137,7 +143,7 @@ class Cluster(Fleet):
                 current = resource.get("status", {}).get("observedGeneration") == resource["metadata"]["generation"]
                 on_its_way = holds(resource, "Ready") or not (holds(resource, "Stalled") or _stopped(resource["spec"]))
                 if (current and not on_its_way) or time.monotonic() > deadline:
-                    raise Failure(f"{subject} is not ready. {_why(resource)}")
+                    raise Failure(f"{subject} is not ready. {self._why(resource)}")
                 sleeps = resource["spec"].get("autoscale", {}).get("min") == 0 and holds(resource, "Ready")
                 if sleeps and time.time() > woken + 5:  # again, in case it was just going to sleep
                     woken = time.time()
@@ -147,6 +153,10 @@ class Cluster(Fleet):
                 pod, resource = self._serving_pod(role, name), self.resource(role, name)
                 if pod and "url" in resource.get("status", {}):
                     return resource, pod
+
+    def _why(self, resource: Json) -> str:
+        cause = condition(resource, "Ready").get("message", "The operator has not seen it; is the operator running?")
+        return f"{cause} See `{self.command_line('status', resource['metadata']['name'])}`."
 
     def _user(self) -> dict[str, str]:
         version = "authentication.k8s.io/v1"
@@ -173,7 +183,7 @@ class Cluster(Fleet):
     def standings(self, name: str | None) -> list[Standing]:
         from toolfleet_cli.diagnosis import standings
 
-        return standings(self.kubectl, name)
+        return standings(self, name)
 
     def close(self) -> None:
         self.kubectl.close()
@@ -186,8 +196,3 @@ def _qualified(account: str, home: str) -> tuple[str, str]:
 
 def _stopped(spec: Json) -> bool:
     return bool(spec.get("suspend") or (spec.get("replicas") == 0 and "autoscale" not in spec))
-
-
-def _why(resource: Json) -> str:
-    cause = condition(resource, "Ready").get("message", "The operator has not seen it; is the operator running?")
-    return f"{cause} See `toolfleet status {resource['metadata']['name']}`."

@@ -9,15 +9,19 @@ from toolfleet_api import grants, names
 from toolfleet_api.agent import Agent
 from toolfleet_api.config import Json
 from toolfleet_api.server import MCPServer
-from toolfleet_cli.cluster import RESOURCES, condition, holds
+from toolfleet_cli.cluster import RESOURCES, Cluster, condition, holds
 from toolfleet_cli.fleet import Standing
 from toolfleet_cli.kubectl import Kubectl
 from toolfleet_cli.status import LOG_LINES, link, readable
 from toolfleet_cli.terminal import Failure
 
 
-def standings(kubectl: Kubectl, name: str | None) -> list[Standing]:
+def standings(cluster: Cluster, name: str | None) -> list[Standing]:
+    kubectl = cluster.kubectl
     resources = kubectl.get(",".join(RESOURCES.values()))
+    known = [resource["metadata"]["name"] for resource in resources]
+    if name and name not in known:
+        raise cluster.unknown("MCPServer or Agent", name, known)
     if not resources:
         return []
     namespace, guests = resources[0]["metadata"]["namespace"], []
@@ -26,7 +30,7 @@ def standings(kubectl: Kubectl, name: str | None) -> list[Standing]:
             guests = kubectl.get(RESOURCES["agent"], "--all-namespaces")
     chosen = [resource for resource in resources if name in (None, resource["metadata"]["name"])]
     with ThreadPoolExecutor(4) as pool:
-        found = list(pool.map(lambda resource: _standing(kubectl, resource), chosen))
+        found = list(pool.map(lambda resource: _standing(cluster, resource), chosen))
     link(found, _fleet(resources + guests), lambda ref: ref.name if ref.namespace == namespace else str(ref))
     return found
 
@@ -44,7 +48,7 @@ def _fleet(resources: list[Json]) -> grants.Fleet:
     return grants.Fleet(servers, agents, {})
 
 
-def _standing(kubectl: Kubectl, resource: Json) -> Standing:
+def _standing(cluster: Cluster, resource: Json) -> Standing:
     status, metadata, ready = resource.get("status", {}), resource["metadata"], holds(resource, "Ready")
     name, stalled = metadata["name"], holds(resource, "Stalled")
     leading = condition(resource, "Stalled" if stalled else "Ready")
@@ -57,13 +61,13 @@ def _standing(kubectl: Kubectl, resource: Json) -> Standing:
     standing.causes += [*status.get("warnings", []), *filter(None, [status.get("lastFailure")])]
     if held := status.get("held"):
         standing.causes += held["changes"]
-        standing.fixes.append(f"Revert the spec, or run: toolfleet approve {name} -n {metadata['namespace']}")
+        standing.fixes.append(f"Revert the spec, or run: {cluster.command_line('approve', name)}")
     if blocked := status.get("blockedEgress"):
         standing.causes.append("The sandbox refused a connection.")
         standing.fixes.append(f"If it is wanted, add to spec.sandbox.egress: {', '.join(blocked)}")
     if not ready or (stalled and not held) or status.get("lastFailure"):
         with contextlib.suppress(Failure):  # there may be no log yet, or no right to read it
-            standing.log = _last_lines(kubectl, "agent" if resource["kind"] == "Agent" else "server", name)
+            standing.log = _last_lines(cluster.kubectl, "agent" if resource["kind"] == "Agent" else "server", name)
     return standing
 
 

@@ -1,6 +1,7 @@
 """What the commands need of a fleet, whether it runs in a cluster or on this machine."""
 
 import contextlib
+import shlex
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -8,7 +9,7 @@ from typing import Literal
 
 from toolfleet_api.config import Json
 from toolfleet_cli.endpoint import Connection, Endpoint
-from toolfleet_cli.terminal import Failure
+from toolfleet_cli.terminal import Failure, suggest
 
 Role = Literal["server", "agent"]
 KINDS = {"server": "MCPServer", "agent": "Agent"}
@@ -32,6 +33,11 @@ class Standing:
 
 class Fleet(ABC):
     incomplete = False  # whether a listing has left out a server that failed to start
+    flags: Sequence[str] = ()  # the options that chose this fleet
+
+    @abstractmethod
+    def place(self) -> str:
+        """Where names are looked up, to follow the word "in"."""
 
     @abstractmethod
     def tools(self, servers: Sequence[str] = (), partial: bool = False) -> dict[str, list[Json]]:
@@ -49,10 +55,18 @@ class Fleet(ABC):
         """Calls `changed` whenever `tools` may have another answer. Never returns."""
 
     @abstractmethod
-    def standings(self, name: str | None) -> list[Standing]: ...
+    def standings(self, name: str | None) -> list[Standing]:
+        """Of everything, or of the server and the Agent of that name."""
 
     @abstractmethod
     def close(self) -> None: ...
+
+    def command_line(self, *words: str) -> str:
+        """A command to suggest, which reaches this same fleet when it is pasted."""
+        return shlex.join(["toolfleet", *words, *self.flags])
+
+    def unknown(self, kind: str, name: str, known: Sequence[str]) -> Failure:
+        return Failure(f"There is no {kind} {name} in {self.place()}.{suggest(name, known)}")
 
     def reach(self, server: str) -> list[Json]:
         """The server's tools, once it takes calls."""

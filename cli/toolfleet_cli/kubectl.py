@@ -19,7 +19,8 @@ _FORBIDDEN = re.compile(r'cannot (\w+) resource "([^"]+)"')
 class Kubectl:
     def __init__(self, namespace: str | None, context: str | None, kubeconfig: str | None) -> None:
         flags = {"namespace": namespace, "context": context, "kubeconfig": kubeconfig}
-        self._command = ["kubectl", *(f"--{flag}={value}" for flag, value in flags.items() if value)]
+        self.flags = [f"--{flag}={value}" for flag, value in flags.items() if value]
+        self._command, self._namespace = ["kubectl", *self.flags], namespace
         self._tether = Tether()
 
     def run(self, *arguments: str, body: Json | None = None) -> bytes:
@@ -31,6 +32,10 @@ class Kubectl:
         if done.returncode:
             raise Failure(_explain(done.stderr))
         return done.stdout
+
+    def namespace(self) -> str:
+        query = ("config", "view", "--minify", "--output=jsonpath={..namespace}")
+        return self._namespace or self.run(*query).decode() or "default"
 
     def get(self, *arguments: str) -> list[Json]:
         """The objects that exist."""
@@ -83,7 +88,8 @@ def _explain(stderr: bytes) -> str:
     lines = [
         line for line in stderr.decode(errors="replace").splitlines() if not re.match(r"[EWI]\d{4} |Warning:", line)
     ]
-    text = "\n".join(lines).strip().removeprefix("error: ") or "kubectl failed."
+    text = re.sub(r"^(error|Error from server \(\w+\)|Error in configuration): ", "", "\n".join(lines).strip())
+    text = text or "kubectl failed."
     if denied := _FORBIDDEN.search(text):
         return f"You need the Kubernetes right to {denied[1]} {denied[2]}. {text}"
     if "doesn't have a resource type" in text:

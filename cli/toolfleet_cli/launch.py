@@ -33,6 +33,7 @@ class Launch:
     server: Stdio | None  # the server's own process
     files: dict[Path, bytes | None]  # None makes a directory
     ca_file: str | None
+    secrets: frozenset[str]  # what it was given from Secrets
 
 
 class Launcher:
@@ -41,6 +42,7 @@ class Launcher:
         self._home = manifests.homes[key_of(resource)]
         self._files: dict[Path, bytes | None] = {}
         self._mounts: dict[str, str] = {}
+        self._secrets: set[str] = set()
 
     def plan(self) -> Launch:
         resource, spec, ca_file = self._resource, self._resource.spec, None
@@ -60,7 +62,8 @@ class Launcher:
             own["PYTHONPATH"] = os.pathsep.join(filter(None, [own.get("PYTHONPATH"), _modules(resource, self._home)]))
         elif not resource.spec.url:
             server = self._server(resource)
-        return Launch(own, str(self._home), server, self._files, str(ca_file) if ca_file else None)
+        ca_path = str(ca_file) if ca_file else None
+        return Launch(own, str(self._home), server, self._files, ca_path, frozenset(self._secrets))
 
     def _server(self, server: MCPServer) -> Stdio:
         spec, declared = server.spec, self._declared()
@@ -93,7 +96,7 @@ class Launcher:
             kind, ref = ("Secret", source.secret_ref) if source.secret_ref else ("ConfigMap", source.config_map_ref)
             assert ref
             data = self._data(kind, ref.name, ref.optional)
-            env |= {(source.prefix or "") + key: os.fsdecode(value) for key, value in data.items()}
+            env |= {(source.prefix or "") + key: self._use(kind, value) for key, value in data.items()}
         for variable in self._resource.spec.env:
             if (value := self._variable(variable, env)) is not None:
                 env[variable.name] = value
@@ -115,14 +118,20 @@ class Launcher:
     def _value(self, kind: str, ref: KeyRef, variable: str | None = None) -> str:
         """From the manifests, or else from the environment."""
         if (value := self._data(kind, ref.name, optional=True).get(ref.key)) is not None:
-            return os.fsdecode(value)
+            return self._use(kind, value)
         candidates = [re.sub(r"\W", "_", f"{ref.name}_{ref.key}").upper()]
         candidates += [variable] if variable else [ref.key] if ref.key.isupper() else []
         for name in candidates:
             if name in os.environ:
-                return os.environ[name]
+                return self._use(kind, os.environ[name])
         wanted = " or ".join(f"${name}" for name in candidates)
         raise Failure(f"Key {ref.key} of {kind} {ref.name} is missing. Add its manifest with -f, or set {wanted}.")
+
+    def _use(self, kind: str, value: str | bytes) -> str:
+        text = os.fsdecode(value)
+        if kind == "Secret":
+            self._secrets.add(text)
+        return text
 
     def _data(self, kind: str, name: str, optional: bool | None) -> dict[str, bytes]:
         data = self._manifests.data.get((kind, self._resource.ref._replace(name=name)))
@@ -142,7 +151,7 @@ class Launcher:
             for path, key in paths.items():
                 if key not in data or not Path(os.path.normpath(directory / str(path))).is_relative_to(directory):
                     raise Failure(f"Volume {volume.name} cannot put key {key} of {kind} {name} at {path}.")
-                self._files[directory / path] = data[key]
+                self._files[directory / path] = os.fsencode(self._use(kind, data[key]))
         elif volume.projected or volume.downward_api or volume.csi:
             raise Failure(f"Volume {volume.name} needs a cluster.")
         return directory

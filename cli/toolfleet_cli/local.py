@@ -16,7 +16,7 @@ from toolfleet_cli.manifests import Key
 from toolfleet_cli.source import Source
 from toolfleet_cli.status import link
 from toolfleet_cli.supervisor import Supervisor
-from toolfleet_cli.terminal import Failure, suggest, tell, waiting
+from toolfleet_cli.terminal import Failure, tell, waiting
 from toolfleet_cli.unit import Unit
 
 PATIENCE = 300  # seconds for everything to start
@@ -29,9 +29,13 @@ class Local(Fleet):
         self, paths: Sequence[str], namespace: str | None, token: str | None = None, first_port: int | None = None
     ) -> None:
         self._source, self._namespace = Source(paths, namespace or "default"), namespace
+        self.flags = [f"--filename={path}" for path in paths] + ([f"--namespace={namespace}"] if namespace else [])
         self.token = token or secrets.token_urlsafe()
         self.supervisor = Supervisor(self._source.load(), namespace, Machine(Path(paths[0]), self.token, first_port))
         tell("Local mode: nothing is sandboxed. Servers run as you, with your files and your network.")
+
+    def place(self) -> str:
+        return "the manifests"
 
     def tools(self, servers: Sequence[str] = (), partial: bool = False) -> dict[str, list[Json]]:
         keys = [self._find("server", name) for name in servers]
@@ -63,7 +67,10 @@ class Local(Fleet):
 
     def standings(self, name: str | None) -> list[Standing]:
         with self.supervisor.changed:
-            keys = [key for key in self.supervisor.visible() if name in (None, self._name(key[1]))]
+            known = {key: self._name(key[1]) for key in self.supervisor.visible()}
+            if name and name not in known.values():
+                raise self.unknown("MCPServer or Agent", name, list(known.values()))
+            keys = [key for key, called in known.items() if name in (None, called)]
             found = [self._standing(unit) for unit in self._need(keys)]
             link(found, self.supervisor.fleet(), self._name)
             return found
@@ -98,7 +105,7 @@ class Local(Fleet):
     def _find(self, role: Role, name: str) -> Key:
         known = {self._name(ref): (kind, ref) for kind, ref in self.supervisor.visible() if kind == role}
         if name not in known:
-            raise Failure(f"The manifests have no {KINDS[role]} {name}.{suggest(name, list(known))}")
+            raise self.unknown(KINDS[role], name, list(known))
         return known[name]
 
     def _need(self, wanted: Iterable[Key | str]) -> list[Unit]:

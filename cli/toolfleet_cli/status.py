@@ -9,21 +9,19 @@ from toolfleet_api.fields import wire_name
 from toolfleet_api.text import one_line
 from toolfleet_api.workload import Ref
 from toolfleet_cli.fleet import Fleet, Standing
-from toolfleet_cli.terminal import Failure, show, show_json, show_table, tell
+from toolfleet_cli.terminal import show, show_json, show_table, tell
 
 LOG_LINES = 10
 
 
 def status(fleet: Fleet, name: str | None, as_json: bool) -> None:
     standings = fleet.standings(name)
-    if name and not standings:
-        raise Failure(f"There is no MCPServer or Agent {name}.")
     if as_json:
         show_json([{wire_name(key): value for key, value in asdict(found).items()} for found in standings])
     elif standings:
         _describe(standings)
     else:
-        tell("There are no servers or Agents.")
+        tell(f"There are no servers or Agents in {fleet.place()}.")
 
 
 def _describe(standings: list[Standing]) -> None:

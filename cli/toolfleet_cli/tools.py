@@ -27,7 +27,7 @@ def entries(fleet: Fleet, servers: Sequence[str] = (), partial: bool = False) ->
 
 
 def list_tools(fleet: Fleet, server: str | None, as_json: bool) -> None:
-    _show_entries(entries(fleet, [server] if server else []), as_json)
+    _show_entries(fleet, entries(fleet, [server] if server else []), as_json)
     if fleet.incomplete:
         raise Failure("Some servers did not start, so the list is incomplete.")
 
@@ -35,7 +35,7 @@ def list_tools(fleet: Fleet, server: str | None, as_json: bool) -> None:
 def search(fleet: Fleet, query: str, limit: int, as_json: bool) -> None:
     found = entries(fleet)
     ranked = index(found).search(query, limit) if found else []
-    _show_entries([(found[at][0], found[at][1] | {"score": round(score, 4)}) for at, score in ranked], as_json)
+    _show_entries(fleet, [(found[at][0], found[at][1] | {"score": round(score, 4)}) for at, score in ranked], as_json)
 
 
 def index(found: Entries) -> "SearchIndex":
@@ -49,20 +49,22 @@ def index(found: Entries) -> "SearchIndex":
     return built
 
 
-def _show_entries(found: Entries, as_json: bool) -> None:
+def _show_entries(fleet: Fleet, found: Entries, as_json: bool) -> None:
     if as_json:
         show_json([{"server": server} | tool | {"server": server} for server, tool in found])
     elif found:
         rows = [[server, tool["name"], _signature(tool), str(tool.get("description") or "")] for server, tool in found]
         show_table(["SERVER", "TOOL", "ARGUMENTS", "DESCRIPTION"], rows)
     else:
-        tell("No tools found.")
+        tell(f"No tools found in {fleet.place()}.")
 
 
 def _signature(tool: Json) -> str:
+    """Required arguments come first, since the end may be cut off."""
     try:
-        schema = tool["inputSchema"]
-        return one_line(" ".join(n if n in schema.get("required", ()) else f"[{n}]" for n in schema["properties"]), 36)
+        required = dict.fromkeys(tool["inputSchema"].get("required", ()))
+        optional = [f"[{name}]" for name in tool["inputSchema"].get("properties", ()) if name not in required]
+        return one_line(" ".join([*required, *optional]), 36)
     except (KeyError, TypeError, AttributeError):
         return ""
 

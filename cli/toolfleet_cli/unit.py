@@ -6,7 +6,7 @@ import sys
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +23,7 @@ from toolfleet_cli.terminal import Failure, tell
 from toolfleet_cli.tether import Child, Tether
 
 INSTALL_TIME = 120  # seconds
+SHORTEST_SECRET = 8  # characters; a shorter value, such as a port, turns up in logs by chance
 
 Reporting = Callable[[], contextlib.AbstractContextManager[None]]  # surrounds each change that a thread makes
 
@@ -99,15 +100,21 @@ class Unit:
         return children
 
     def _spawn(self, tether: Tether, command: Sequence[str], **options: Any) -> None:
+        assert self.launch
         child = tether.start(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, **options)
         self._children.append(child)
-        threading.Thread(target=self._listen, args=(child,), daemon=True).start()
+        threading.Thread(target=self._listen, args=(child, _masks(self.launch.secrets)), daemon=True).start()
 
-    def _listen(self, child: Child) -> None:
+    def _listen(self, child: Child, masks: list[str]) -> None:
         assert child.stdout
         with child.stdout as output:
             for raw in iter(lambda: output.readline(1 << 16), b""):
-                self.log.append(line := readable(raw.decode(errors="replace").rstrip()))
+                if child not in self._children:
+                    continue  # it is being stopped on purpose, and its last words would look like a fault
+                line = readable(raw.decode(errors="replace").rstrip())
+                for secret in masks:
+                    line = line.replace(secret, "[redacted]")
+                self.log.append(line)
                 if self.echo:
                     tell(f"[{self.resource.ref.name}] {line}")
         code = child.wait()
@@ -135,3 +142,9 @@ class Unit:
         with contextlib.closing(Connection(self.endpoint, self.resource.kind)) as connection:
             (answer,) = connection.messages(path, {})
         return answer
+
+
+def _masks(secrets: Iterable[str]) -> list[str]:
+    """Each line of each secret, with the longest first, since one may hold another."""
+    lines = {line.strip() for secret in secrets for line in secret.splitlines()}
+    return sorted((line for line in lines if len(line) >= SHORTEST_SECRET), key=len, reverse=True)

@@ -70,7 +70,7 @@ def test_a_guarded_call_runs_only_on_yes(local, typing, capsys, reply, runs):
 
 def test_without_input_the_run_waits_and_can_be_taken_up_later(local, typing, capsys):
     typing("")
-    with pytest.raises(Undecided, match="--conversation later"):
+    with pytest.raises(Undecided, match="toolfleet ask careful --conversation later --filename=/"):
         Conversation(local, "careful", "later", as_json=False).ask(GUARDED)
     typing("y\n")
     Conversation(local, "careful", "later", as_json=False).chat()

@@ -4,10 +4,10 @@ import json
 import os
 import signal
 import socket
-import sys
 import threading
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import psutil
 import pytest
@@ -20,7 +20,11 @@ from toolfleet_cli.local import Local
 from toolfleet_cli.terminal import Failure
 
 CRASH = resource(
-    "MCPServer", "broken", image="x", command=[sys.executable, "-S", "-c", "import sys; sys.exit('no disk')"]
+    "MCPServer",
+    "broken",
+    image="x",
+    command=["sh", "-c", 'echo "no disk for $KEY" >&2; exit 1'],
+    env=[{"name": "KEY", "valueFrom": {"secretKeyRef": {"name": "keys", "key": "a"}}}],
 )
 
 
@@ -40,12 +44,14 @@ def test_a_call_prints_inert_text_starts_only_its_server_and_says_that_nothing_i
     assert "nothing is sandboxed" in done.stderr and "broken" not in done.stderr
 
 
-def test_a_listing_names_the_server_that_failed_and_still_lists_the_rest(fleet):
+def test_a_listing_names_the_server_that_failed_hides_its_secret_and_lists_the_rest(fleet, monkeypatch):
+    monkeypatch.setenv("KEYS_A", "open-sesame")
     write(fleet, server("echo", "echo", "--tools", "2", tools=[{"name": "*_1", "enabled": False}]), CRASH)
     done = toolfleet("tools", "-f", fleet, "-o", "json")
     assert [(tool["server"], tool["name"]) for tool in json.loads(done.stdout)] == [("echo", "echo")]
     assert done.returncode == 1
-    assert "MCPServer broken is not ready" in done.stderr and "no disk" in done.stderr
+    assert "MCPServer broken is not ready" in done.stderr and "no disk for [redacted]" in done.stderr
+    assert "open-sesame" not in done.stderr
 
 
 def test_errors_of_a_tool_and_unknown_names_are_failures(fleet, capsys):
@@ -62,6 +68,13 @@ def test_errors_of_a_tool_and_unknown_names_are_failures(fleet, capsys):
         tools.call(local, "zoo", "slow", {"seconds": 0, "steps": 2}, as_json=False)
     printed = capsys.readouterr()
     assert printed.out == "done\n" and "[1/2]" in printed.err
+
+
+def test_the_table_of_tools_puts_required_arguments_first(capsys):
+    schema = {"properties": {"head": {}, "path": {}, "tail": {}}, "required": ["path"]}
+    listed = SimpleNamespace(tools=lambda *_: {"files": [{"name": "read", "inputSchema": schema}]}, incomplete=False)
+    tools.list_tools(listed, None, as_json=False)
+    assert "path [head] [tail]" in capsys.readouterr().out
 
 
 def test_a_server_gets_its_own_secrets_and_files_but_not_the_users_variables(fleet, monkeypatch):
@@ -94,6 +107,8 @@ def test_status_says_why_each_server_cannot_run(fleet):
     )
     with contextlib.closing(Local([str(fleet)], None)) as local:
         causes = {standing.name: standing.causes[0] for standing in local.standings(None)}
+        with pytest.raises(Failure, match=r"no MCPServer or Agent imag in the manifests\. Did you mean image"):
+            local.standings("imag")
     assert "spec.command" in causes["image"]
     assert "$KEYS_A or $TOKEN_A" in causes["keyless"]
     assert "suspended" in causes["asleep"]
@@ -128,6 +143,10 @@ def test_serve_follows_edits_keeps_running_through_a_bad_one_and_leaves_nothing_
         assert [found["ready"] for found in json.loads(process.stdout.readline())["endpoints"]] == [True, True]
         assert "error" in call("echo", text="hi")
         assert json.loads(call("state"))["pid"] == pid
+
+        write(fleet, server("zoo"))
+        assert [found["name"] for found in json.loads(process.stdout.readline())["endpoints"]] == ["zoo"]
+        assert "[echo] The server's process ended" not in log.read_text()
 
         call("fork")
         family = psutil.Process(process.pid).children(recursive=True)

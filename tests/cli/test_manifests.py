@@ -42,7 +42,7 @@ def test_a_manifest_saved_another_way_means_the_same(fleet, saved):
         ('{"mcpServers": {}}', "toolfleet import"),
         ("", "no MCPServer or Agent"),
         (b"name: caf\xe9", "not UTF-8"),
-        ("[" * 5000, "nests too deeply"),
+        ("- " * 5000, "nests too deeply"),
         (BOMB, "more than 1,000,000 values"),
     ],
     ids=range(11),

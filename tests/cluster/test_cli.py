@@ -37,10 +37,11 @@ def test_tools_call_and_ask_work_with_no_set_up(command):
     assert (asked.stdout, "-> one/echo" in asked.stderr) == ("It says hi.\n", True)
 
 
-def test_mistakes_exit_with_1_and_a_hint(command):
+def test_mistakes_exit_with_1_and_a_hint(space, command):
     for arguments, said in [(["on", "echo"], "Did you mean one?"), (["one", "query"], "sql")]:
         done = command("call", *arguments)
         assert (done.returncode, said in done.stderr) == (1, True), done.stderr
+    assert f"in namespace {space.name}. Did you mean clerk?" in command("status", "clerc").stderr
 
 
 def test_another_account_sees_and_calls_only_its_tools(command):
@@ -60,6 +61,7 @@ def test_the_documented_rights_are_enough_and_a_missing_one_is_named(space, comm
 
     config = json.loads(kubectl("config", "view", "--minify", "--flatten", "-o", "json"))
     config["users"][0]["user"] = {"token": space.kubectl("create", "token", "tester").strip()}
+    config["contexts"][0]["context"]["namespace"] = space.name
     (tmp_path / "config").write_text(json.dumps(config))
     grant("read", "--verb=get,list", "--resource=configmaps,pods,mcpservers")
     until(lambda: "right to create pods/portforward" in call().stderr, 10)
@@ -67,6 +69,7 @@ def test_the_documented_rights_are_enough_and_a_missing_one_is_named(space, comm
     until(lambda: "right to create serviceaccounts/token" in call().stderr, 10)
     grant("token", "--verb=create", "--resource=serviceaccounts/token", "--resource-name=toolfleet.cli")
     until(lambda: call().stdout == "hello\n", 10)
+    assert f"in namespace {space.name}." in toolfleet("tools", "absent", "--kubeconfig", tmp_path / "config").stderr
 
 
 def test_listing_lets_a_server_sleep_and_a_call_wakes_it(space, command):
@@ -81,7 +84,7 @@ def test_status_gives_the_cause_and_the_log_and_a_call_fails_without_waiting(spa
     until(lambda: space.condition("mcpserver/broken", "Stalled").get("status") == "True")
     shown = command("status").stdout
     assert "used by clerk" in shown and "MCPServer broken\n  Cause:" in shown and "no disk" in shown
-    assert "toolfleet status broken" in command("call", "broken", "echo", timeout=20).stderr
+    assert f"`toolfleet status broken --namespace={space.name}`" in command("call", "broken", "echo", timeout=20).stderr
     space.kubectl("delete", "mcpserver/broken")
 
 
@@ -89,7 +92,7 @@ def test_approve_releases_the_held_revision(space, command):
     assert "no held revision" in command("approve", "one").stderr
     space.apply(probe("one", [tool("query", ["sql", "limit"], sql="string", limit="integer")]))
     space.stalled("mcpserver/one", "UpgradeHeld")
-    assert "toolfleet approve one" in command("status", "one").stdout
+    assert f"toolfleet approve one --namespace={space.name}" in command("status", "one").stdout
     assert command("approve", "one", "--digest", "stale").returncode == 1
     assert "limit is now required" in command("approve", "one").stderr
     until(lambda: "limit" in space.registry("one")["query"]["inputSchema"]["required"])
