@@ -5,7 +5,15 @@ import pytest
 
 from tests.agent.harness import InProcess, agent_config, scripted_model, shop_config, shop_tools
 from tests.support import hosted
+from toolfleet_agent import embeddings
 from toolfleet_api.config import ToolRule
+
+
+@pytest.fixture(autouse=True)
+def no_search_model(monkeypatch, tmp_path):
+    """These tests download nothing."""
+    monkeypatch.setenv(embeddings.DIRECTORY_VARIABLE, str(tmp_path))
+    monkeypatch.setattr(embeddings, "embedder", embeddings.Embedder)  # not one that an earlier test has loaded
 
 
 @pytest.fixture(scope="session")
