@@ -4,6 +4,7 @@ import ast
 import math
 import operator
 from collections.abc import Callable
+from fractions import Fraction
 from typing import Any
 
 from toolfleet_agent.tools import BadArgument, Origin, Result, Tool, object_schema, string
@@ -29,10 +30,14 @@ def _factorial(number: int) -> int:
     return math.factorial(number)
 
 
-def _round(number: Number, digits: int | None = None) -> Number:
-    if abs(digits or 0) > MAX_BITS:  # rounding an integer computes 10 ** -digits
+def _round(number: Number, digits: int = 0) -> Number:
+    """Halves of the number as it is written go away from zero. Python's own makes 2 of 2.5, and 2.67 of 2.675."""
+    if abs(digits) > MAX_BITS:
         raise OverflowError
-    return round(number, digits)
+    scale = Fraction(10) ** operator.index(digits)
+    size = math.floor(abs(Fraction(str(number))) * scale + Fraction(1, 2)) / scale
+    rounded = -size if number < 0 else size
+    return float(rounded) if digits > 0 and isinstance(number, float) else int(rounded)
 
 
 _OPERATORS: dict[type, Callable[..., Any]] = {

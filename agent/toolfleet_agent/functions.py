@@ -2,6 +2,7 @@
 
 import asyncio
 import contextvars
+import functools
 import importlib
 import inspect
 import logging
@@ -10,6 +11,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar, cast, overload
 
+from toolfleet_agent.providers import thrift
 from toolfleet_agent.tools import BadArgument, Origin, Result, Tool
 from toolfleet_api.config import Json
 from toolfleet_runtime.audit import mask
@@ -35,6 +37,7 @@ def tool(function: F | None = None, /, *, name: str | None = None, timeout: floa
 
 
 def module_tools(module: str) -> list[Tool]:
+    thrift.undo()
     marked = {id(value): value for value in vars(importlib.import_module(module)).values() if _is_marked(value)}
     return [_as_tool(function, *getattr(function, _MARK)) for function in marked.values()]
 
@@ -43,28 +46,43 @@ def _is_marked(value: object) -> bool:
     return callable(value) and isinstance(inspect.getattr_static(value, _MARK, None), tuple)
 
 
-async def _in_thread(call: Callable[[Json], Any], arguments: Json) -> Any:
-    return await asyncio.wrap_future(_threads.submit(contextvars.copy_context().run, call, arguments))
+async def _invoke(function: Callable[..., Any], call: Callable[[], Any]) -> Any:
+    if inspect.iscoroutinefunction(function):
+        return await call()
+
+    def in_thread() -> Any:
+        try:
+            return call()
+        except StopIteration as error:  # a future cannot carry it, and would never be done
+            raise RuntimeError("the function raised StopIteration") from error
+
+    value = await asyncio.wrap_future(_threads.submit(contextvars.copy_context().run, in_thread))
+    return await value if inspect.isawaitable(value) else value
 
 
 def _as_tool(function: Callable[..., Any], name: str, timeout: float) -> Tool:
     import pydantic
     import pydantic_core
 
-    # Validating arguments against a function's type calls the function.
-    adapter: pydantic.TypeAdapter[Any] = pydantic.TypeAdapter(cast(Any, function))
+    @functools.wraps(function)
+    def bind(*values: object, **named: object) -> Callable[[], Any]:
+        return functools.partial(function, *values, **named)
 
-    call = adapter.validate_python
+    # Validating calls `bind`. If it called the function, a ValidationError from its body would look like bad arguments.
+    adapter: pydantic.TypeAdapter[Any] = pydantic.TypeAdapter(cast(Any, bind))
 
     async def run(arguments: Json, _: Origin) -> Result:
         try:
-            async with asyncio.timeout(timeout) as limit:
-                value = call(arguments) if inspect.iscoroutinefunction(function) else await _in_thread(call, arguments)
-                value = await value if inspect.isawaitable(value) else value
+            call = adapter.validate_python(arguments)
         except pydantic.ValidationError as error:
             faults = (f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}" for fault in error.errors())
             raise BadArgument(f"Invalid arguments: {'; '.join(faults)}") from None
-        except (Exception, SystemExit) as error:
+        try:
+            async with asyncio.timeout(timeout) as limit:
+                value = await _invoke(function, call)
+        except (Exception, SystemExit, asyncio.CancelledError) as error:
+            if (task := asyncio.current_task()) and task.cancelling():  # the run, not something that the tool awaited
+                raise asyncio.CancelledError from error
             if limit.expired():
                 return Result(f"The tool did not finish within {timeout:g} s. It may still take effect.", error=True)
             log.warning("The tool %s failed: %s", name, mask("".join(traceback.format_exception(error))))

@@ -4,6 +4,8 @@ import asyncio
 import datetime
 from typing import Literal
 
+import pydantic
+
 from toolfleet_agent import tool
 
 
@@ -24,9 +26,26 @@ def explode() -> None:
     raise SystemExit("no way")
 
 
+@tool(timeout=2)
+def first_of_none() -> str:
+    return next(iter(()))
+
+
+@tool
+async def await_cancelled() -> None:
+    task = asyncio.create_task(asyncio.sleep(9))
+    task.cancel()
+    await task
+
+
+@tool
+def misread_receipt() -> int:
+    return pydantic.TypeAdapter(int).validate_python("paid")
+
+
 @tool
 def typed() -> str:
-    from openai.types.chat import ChatCompletionMessage  # which the agent's own process has put off loading
+    from openai.types.chat import ChatCompletionMessage  # which the agent's process had put off loading
 
     return ChatCompletionMessage(role="assistant", content="typed").content
 

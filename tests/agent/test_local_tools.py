@@ -46,6 +46,14 @@ def test_a_python_tools_failures_are_observations(start):
     assert "day: " in invalid and "within 0.05 s" in late and "SystemExit: no way" in raised
 
 
+@pytest.mark.parametrize(
+    ("name", "cause"),
+    [("first_of_none", "StopIteration"), ("await_cancelled", "CancelledError"), ("misread_receipt", "ValidationError")],
+)
+def test_what_a_python_tool_raises_is_not_taken_for_a_timeout_a_hang_up_or_bad_arguments(start, name, cause):
+    assert cause in start(local=(LocalTools(module=OWN),)).say(call(name))
+
+
 def test_allow_narrows_a_module_and_approval_wins_across_entries(start):
     entries = (LocalTools(module=OWN, allow=("weekday",)), LocalTools(module=OWN, allow=("wait",), approval=("week*",)))
     agent = start(servers=(), local=entries, memory=MemoryConfig(retention=60))
@@ -68,3 +76,11 @@ def test_a_bad_entry_stops_the_agent_until_it_is_mended(start, entry, reason, ca
         agent.run({"say": "ok"})
     agent.change(local=())
     assert agent.service.report.ready and agent.say({"say": "ok"}) == "ok"
+
+
+@pytest.mark.parametrize(
+    ("expression", "text"),
+    [("2.5", "3"), ("-2.5", "-3"), ("2.675, 2", "2.68"), ("1250, -2", "1300"), ("10**30 + 1, 2", str(10**30 + 1))],
+)
+def test_calculate_rounds_halves_as_people_do(expression, text):
+    assert str(evaluate(f"round({expression})")) == text
