@@ -24,6 +24,7 @@ class Models:
         for key, model in wanted:
             if key not in self._all:
                 self._all[key] = _client(model, config.host)
+            self._all[key].run_timeout = config.limits.timeout
         self._current = [self._all[key] for key, _ in wanted]
 
     async def complete(self, prompt: Prompt, on_text: OnText | None, note: Callable[[str], Awaitable[None]]) -> Reply:

@@ -5,6 +5,7 @@ import pytest
 
 from tests.agent.harness import call, model_config, script, text
 from tests.support import free_port
+from toolfleet_api.config import RunLimits
 
 KEY = "planted0key0value"
 
@@ -99,3 +100,22 @@ def test_a_history_that_reuses_call_ids_is_accepted(start, provider):
     made = {"role": "assistant", "tool_calls": [{"id": "f.0", "function": {"name": "f", "arguments": "{"}}]}
     step = [made, {"role": "tool", "tool_call_id": "f.0", "content": "x"}]
     assert text(start(provider=provider).send([*script({}), *step, *step, *script({"say": "ok"})])) == "ok"
+
+
+def test_a_fallback_takes_over_from_a_model_that_asks_for_more_patience_than_the_run_has(start, model, provider):
+    models = model_config(model.url, provider, retries=2), model_config(model.url, name="spare")
+    agent = start(models=models, limits=RunLimits(timeout=5))
+    assert agent.say({"fail": 429, "retryAfter": 4, "model": "scripted", "say": "{model}"}) == "spare"
+
+
+@pytest.mark.parametrize("finish", ["error", "abort"])
+def test_an_answer_that_the_server_gave_up_on_is_a_failure(start, finish, monkeypatch):
+    given_up = {"choices": [{"message": {"content": "Half of"}, "finish_reason": finish}]}
+    monkeypatch.setattr("tests.servers.model.OpenAI.whole", lambda *_: given_up)
+    with pytest.raises(openai.InternalServerError, match=f"finish_reason {finish}"):
+        start().run({})
+
+
+def test_an_empty_question_is_still_the_users_turn(start, provider):
+    history = [*script({}), {"role": "assistant", "content": "Yes?"}, {"role": "user", "content": " "}]
+    assert text(start(provider=provider).send(history)).startswith("You said:")

@@ -54,7 +54,9 @@ class Anthropic(Model):
             blocks = [uses.pop(0) if b["type"] == "tool_use" else b for b in message.native["content"]]
         else:
             blocks = [*map(_part, message.parts or [{"type": "text", "text": message.text}]), *uses]
-        return [block for block in blocks if block["type"] != "text" or block["text"].strip()]
+        blocks = [block for block in blocks if block["type"] != "text" or block["text"].strip()]
+        # The API refuses empty text. Without the user's turn, it would carry on with its own last answer.
+        return blocks or ([{"type": "text", "text": "(empty)"}] if message.role == "user" else [])
 
     async def assemble(self, events: AsyncIterator[Json], on_text: OnText) -> Json:
         response: Json = {}

@@ -1,5 +1,6 @@
 """What the providers share. Their SDKs send, retry and split streams; bodies are our own, which is far cheaper."""
 
+import contextlib
 import os
 import ssl
 from abc import ABC, abstractmethod
@@ -51,6 +52,7 @@ class Model(ABC):
     def __init__(self, config: ModelConfig, context: ssl.SSLContext) -> None:
         self.config = config
         self.author = f"{config.provider}/{config.name}"
+        self.run_timeout: float = _SILENCE
         self._key = os.environ.get(config.api_key_env or "", "").strip()
         if not config.base_url:  # the provider's usual variable is for the provider's own address alone
             self._key = self._key or os.environ.get(f"{config.provider.upper()}_API_KEY", "").strip()
@@ -60,7 +62,9 @@ class Model(ABC):
             max_retries=config.retries,
             timeout=httpx2.Timeout(_SILENCE, connect=_CONNECT_TIMEOUT),
             default_query=dict(parse_qsl(query)),
-            http_client=self.sdk.DefaultAioHttpClient(verify=context, trust_env=False, follow_redirects=False),
+            http_client=self.sdk.DefaultAioHttpClient(
+                verify=context, trust_env=False, follow_redirects=False, event_hooks={"response": [self._limit_wait]}
+            ),
             **self.client_options(url or None, self._key),
         )
 
@@ -100,9 +104,16 @@ class Model(ABC):
         except (ValueError, LookupError, TypeError, AttributeError) as error:
             raise self._failed(f"its answer is not in {self.config.provider}'s format ({error!r})") from None
 
+    async def _limit_wait(self, response: httpx2.Response) -> None:
+        """The SDKs would sleep until the run is over, while a fallback could answer."""
+        if response.is_error:
+            with contextlib.suppress(ValueError):
+                if float(response.headers.get("retry-after", 0)) > self.run_timeout / (self.config.retries + 1):
+                    response.headers["x-should-retry"] = "false"
+
     def _failed(self, why: str) -> ModelFailed:
         why = why.replace(self._key, audit.MASK) if self._key else why
-        return ModelFailed(f"The model {self.config.name} failed: {one_line(audit.mask(why[:5000]), 500)}")
+        return ModelFailed(f"The model {self.config.name} failed: {one_line(audit.mask(why[:5000]), 500).rstrip('.')}.")
 
     async def close(self) -> None:
         await self._client.close()

@@ -87,6 +87,8 @@ class OpenAI(Model):
     def read(self, response: Json) -> Reply:
         choice, usage = response["choices"][0], response.get("usage") or {}
         wire, finish = choice["message"], choice.get("finish_reason")
+        if finish in ("error", "abort"):  # how some compatible servers fail after their status 200
+            raise ConnectionError(f"it broke off with the finish_reason {finish}")
         calls = [
             Call(
                 id=str(c.get("id") or ""),
@@ -130,5 +132,6 @@ def _echoed(wire: Json) -> Json:
 
 
 def _extend(whole: Json, delta: Json) -> None:
-    for key, value in _echoed(delta).items():
-        whole[key] = whole[key] + value if key in whole and not isinstance(value, dict) else value
+    for key in _ECHOED:
+        if value := delta.get(key):
+            whole[key] = whole[key] + value if key in whole and not isinstance(value, dict) else value
