@@ -160,9 +160,12 @@ def _continue(conversation: Conversation, request: Request) -> None:
         raise HttpError(400, "The request has no messages, and no approvals.")
     conversation.add(*(messages.result_of(call.call_id, REFUSED, True) for call in state.waiting), *request.messages)
     state.waiting = []
+    missing = messages.unanswered(conversation.history) if request.messages[-1].role == "tool" else []
     conversation.history = messages.paired(conversation.history)
     kept = set(map(id, conversation.history))
     if stray := next((message for message in request.messages if id(message) not in kept), None):
         raise HttpError(400, f"The tool message for {stray.call_id[:100]!r} answers no call that comes just before it.")
+    if missing:
+        raise HttpError(400, f"The call {missing[0].id[:100]!r} has no tool message; send all results together.")
     if not any(message.role == "user" for message in conversation.history):
         raise HttpError(400, "The conversation has no user message.")

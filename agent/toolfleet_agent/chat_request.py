@@ -72,10 +72,12 @@ class ChatRequest(_Parameters):
     stream_options: _StreamOptions | None = None
     n: Literal[1] | None = None
     user: str | None = None
-    functions: None = None  # replaced by `tools`; to ignore it would give wrong answers
+    functions: list[Json] | None = None
     toolfleet: _Extension = msgspec.field(default_factory=_Extension)
 
     def for_run(self, asker: Asker) -> Request:
+        if self.functions:  # to ignore it would give wrong answers
+            raise HttpError(400, "The deprecated `functions` is not supported; send them as `tools`.")
         if self.toolfleet.approvals and not self.toolfleet.conversation:
             raise HttpError(400, "toolfleet.approvals needs the toolfleet.conversation that came with them.")
         read = [_message(message) for message in self.messages]

@@ -64,6 +64,16 @@ def test_functions_are_handed_back_in_a_conversation_too(start):
     assert text(agent.send([{"role": "tool", "tool_call_id": made.id, "content": "rain"}], "c")) == "50\nrain"
 
 
+def test_a_missing_result_is_refused_and_can_still_be_sent(start):
+    agent = start(memory=MemoryConfig(retention=60))
+    reply = agent.run({"calls": [call("weather"), call("weather")]}, conversation="c", tools=[WEATHER])
+    ids = [made.id for made in reply.choices[0].message.tool_calls]
+    results = [{"role": "tool", "tool_call_id": id, "content": "rain"} for id in ids]
+    with pytest.raises(openai.BadRequestError, match=ids[1]):
+        agent.send(results[:1], "c")
+    assert text(agent.send(results, "c")) == "rain\nrain"
+
+
 def test_every_route_needs_a_token_for_this_agent(start):
     agent = start()
     boss = tokens.Signer("agent:default/boss", KEY)
@@ -87,6 +97,7 @@ def test_bad_requests_are_told_why(start):
         "answers no call": {"messages": [user, {"role": "tool", "tool_call_id": "x"}]},
         "was changed": {"messages": [user, forged]},
         "$.n": {"messages": [user], "n": 2},
+        "as `tools`": {"messages": [user], "functions": [WEATHER["function"]]},
         "needs a name": {"messages": [user], "tools": [{"type": "function", "function": {}}]},
         "unknown field `aprovals`": {"messages": [user], "toolfleet": {"aprovals": {}}},
         "keeps no conversations": {"messages": [user], "toolfleet": {"conversation": "c"}},
