@@ -42,7 +42,8 @@ async def _run(peers: Peers, agent: AgentTool, request: Json, origin: Origin) ->
         return Result(f"The agent {agent.name} did not answer: {error}. It may have acted.", error=True)
     if answer.status != 200:
         message = answer.body.get("error", {}).get("message", f"HTTP {answer.status}")
-        return Result(f"The agent {agent.name} failed: {message}", error=True)
+        acted = " It may have acted." if answer.status >= 500 else ""
+        return Result(f"The agent {agent.name} failed: {message}{acted}", error=True)
     run = answer.body["toolfleet"]
     if run["stop"] == "approval":
         raise Paused(run["conversation"], msgspec.convert(run["approvals"], list[Approval]))

@@ -102,7 +102,8 @@ def test_the_callers_functions_are_handed_back_after_the_pause(guarded, outbox):
 def test_an_agent_asks_another(start):
     boss = start(name="boss", servers=(), agents=(AgentTool(name="clerk", url=start().url),))
     assert boss.say(ask_clerk(call("stock", item="A"), {"say": "clerk saw {last}"})) == "clerk saw 50"
-    assert "clerk failed" in boss.say(ask_clerk({"fail": 500}))
+    failed = boss.say(ask_clerk(call("stock", item="A"), {"fail": 500}))
+    assert "clerk failed" in failed and "may have acted" in failed
 
 
 def test_a_pause_travels_up_to_the_first_caller(start, guarded, outbox):
