@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Awaitable, Iterable, Iterator
+from typing import get_args
 
 import msgspec
 
@@ -45,6 +46,10 @@ class Toolbox:
     def definitions(self, provider: Provider, names: Iterable[str] | None = None) -> list[Json]:
         """The `tools` of a request to that provider."""
         chosen = list(self.tools if names is None else names)
+        if provider not in get_args(Provider):
+            raise ValueError(f"The provider is one of {get_args(Provider)}, not {provider!r}.")
+        if unknown := [name for name in chosen if name not in self.tools]:
+            raise ValueError(f"There is no tool named {unknown[0]!r}; `names` are as the model sees them.")
         if provider == "openai" and len(chosen) > MAX_TOOLS:
             raise ValueError(f"OpenAI takes {MAX_TOOLS} tools, not {len(chosen)}; choose some with `names`.")
         return [self.tools[name].definition(provider) for name in chosen]

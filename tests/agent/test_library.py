@@ -22,6 +22,10 @@ async def test_a_loop_of_ones_own_uses_the_fleet(gateway, model):
         )
         assert await toolbox.call(made.function.name, made.function.arguments) == toolfleet_agent.Result("50")
         assert toolbox.definitions("anthropic", ["shop__stock"])[0]["input_schema"]["required"] == ["item"]
+        with pytest.raises(ValueError, match="'claude'"):
+            toolbox.definitions("claude")
+        with pytest.raises(ValueError, match="no tool named 'stock'"):
+            toolbox.definitions("openai", ["stock"])
 
 
 async def test_a_guarded_tool_runs_only_when_approved(gateway, outbox):
