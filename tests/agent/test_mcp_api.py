@@ -70,6 +70,7 @@ async def test_a_cancelled_call_ends_the_run(start, mode, outbox):
         await eventually(outbox.sent)
         calling.cancel()
         await eventually(lambda: agent.service.load.now == 0, timeout=5)
+        assert (await client.list_tools()).tools  # the SDK's client also fails if it closes as a reply arrives
 
 
 async def test_arguments_cannot_approve(agent, mode, outbox):
