@@ -126,6 +126,26 @@ def test_a_credential_for_which_no_secret_can_stand_leaves_only_that_server_out(
     assert "seems to hold a credential" in result.stderr and PLANTED not in result.output
 
 
+def test_a_url_whose_password_is_a_placeholder_needs_only_that_password():
+    spec, _ = imported(line("npx a postgresql://me:${PW}@db.example.com/shop"))
+    assert spec["args"] == ["postgresql://me:$(PW)@db.example.com/shop"]
+    assert spec["env"] == [{"name": "PW", "valueFrom": reference("PW")}]
+    for url in (f"https://{PLANTED}x9f3k2:${{PW}}@example.com", f"https://me:${{PW}}@example.com?key={PLANTED}"):
+        assert PLANTED not in imported(line(f"npx a {url}"))[1].output
+
+
+def test_a_bridge_names_the_options_and_variables_that_it_loses():
+    command = f"npx mcp-remote https://example.com/mcp --static-oauth-client-info={PLANTED} --header X-Key:${{USED}}"
+    _, result = imported(line(command, env={"USED": PLANTED, "NODE_EXTRA_CA_CERTS": "/ca.pem"}))
+    assert "Options of mcp-remote that do not carry over: --static-oauth-client-info." in result.stderr
+    assert "Variables of mcp-remote that do not carry over: NODE_EXTRA_CA_CERTS." in result.stderr
+    assert PLANTED not in result.output
+
+
+def test_a_path_in_the_home_directory_is_named_as_local():
+    assert "The path ${HOME}/notes is on this machine" in imported(line("npx a ${HOME}/notes"))[1].stderr
+
+
 def test_names_become_valid_and_stay_distinct():
     names = ["My Server", "my_server", "my-server", "12306", "天气", "Café", "x" * 80, "x" * 81]
     objects, _ = run({"servers": {name: line("npx @a/weather@1") for name in names}}, "-n", "tools")

@@ -11,6 +11,7 @@ from toolfleet_cli.importing.entry import CannotImport, Entry
 
 # `${NAME}`, `${NAME:-default}`, `${env:NAME}` and `${input:id}`
 _PLACEHOLDER = re.compile(r"\$\{(?:env:|input:)?([-\w.]+)(?::-([^}$]*))?\}")
+_OPEN_PASSWORD = re.compile(rf"(://[^/\s:@]*):{_PLACEHOLDER.pattern}@")  # a URL with a placeholder for its password
 _LOOPBACK = re.compile(r"\b(localhost|127\.0\.0\.1|0\.0\.0\.0|host\.docker\.internal)\b|\[::1\]")
 _FIRST = ("image", "uvx", "npx", "url", "command", "args")
 
@@ -121,7 +122,7 @@ class Conversion:
         return _PLACEHOLDER.sub(variable, re.sub(r"\$(?=[$(])", "$$", text))
 
     def _is_secret(self, name: str, value: str) -> bool:
-        rest = _PLACEHOLDER.sub("", value)
+        rest = _PLACEHOLDER.sub("", _OPEN_PASSWORD.sub(r"\1/", value))
         return value in self._entry.secret or credentials.is_secret(name, value if credentials.is_path(value) else rest)
 
     def _from_secret(self, name: str, value: str | None) -> None:

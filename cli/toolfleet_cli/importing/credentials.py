@@ -11,11 +11,12 @@ _NAME = re.compile(rf"{_WORDS}|(?<![a-z])({_SHORT_WORDS})(?![a-z])", re.IGNORECA
 _SETTING = re.compile(r"""([-\w]{1,64})["']?(?:\s{0,3}[=:]|\s)\s{0,3}\S""")
 _USER_INFO = re.compile(r"://(?!git@)[^/\s]{0,2048}@|:[^\s/:@]{1,2048}@[\w(]")
 _PREFIX = re.compile(r"\b(sk|pk|rk|gh[pousr]|github_pat|glpat|xox[a-z]|hf|npm|pypi|ntn|tvly)[-_][-\w]{8}")
+_PATH = re.compile(r"[/~]|\.\.?([/\\]|$)|[A-Za-z]:[/\\]|\\\\|\$\{(workspace|userHome|(env:)?HOME\}/)|%[A-Z]+%|file:")
 _ORDINARY = re.compile(r"[a-z]{1,20}|[A-Z]{1,12}|([A-Z]?[a-z]{2,12})([A-Z][a-z]{2,12}){0,3}|\d{1,8}|\w{1,4}")
 
 
 def is_path(word: str) -> bool:
-    return bool(re.match(r"[/~]|\.\.?([/\\]|$)|[A-Za-z]:[/\\]|\\\\|\$\{(workspace|userHome)|%[A-Z]+%|file:", word))
+    return bool(_PATH.match(word))
 
 
 def names_a_secret(name: str) -> bool:

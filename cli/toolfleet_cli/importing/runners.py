@@ -149,7 +149,7 @@ def _npx(entry: Entry, words: list[str]) -> bool:
     name = re.sub(r"(?<=.)@.*", "", packages[0] if packages else target)
     if len(packages) > 1 or is_path(name) or name in ("tsx", "ts-node", "node"):
         return False
-    if name in ("mcp-remote", "supergateway") and _bridge(entry, arguments):
+    if name in ("mcp-remote", "supergateway") and _bridge(entry, name, arguments):
         return True
     entry.spec["npx"] = {"package": packages[0], "executable": target} if packages else {"package": target}
     entry.words = arguments[arguments[:1] == ["--"] :]
@@ -157,7 +157,7 @@ def _npx(entry: Entry, words: list[str]) -> bool:
     return True
 
 
-def _bridge(entry: Entry, words: list[str]) -> bool:
+def _bridge(entry: Entry, program: str, words: list[str]) -> bool:
     """These programs only turn a URL into stdio, which a gateway does itself."""
     pairs = list(zip(["", *words], words, strict=False))
     urls = [(before, word) for before, word in pairs if re.match("https?://", word)]
@@ -171,6 +171,11 @@ def _bridge(entry: Entry, words: list[str]) -> bool:
         name, _, value = filled.partition(":")
         entry.headers |= {name.strip(): value.strip()} if before == "--header" and value else {}
         entry.headers |= {"Authorization": f"Bearer {filled}"} if before == "--oauth2Bearer" else {}
+    flags = [(found[0], "") for word in words if (found := re.match(r"--[a-zA-Z][-\w]*(?==|$)", word))]
+    kept = {"--sse", "--streamableHttp", "--transport", "--allow-http"}
+    _note_lost(entry, flags, program, kept | ({"--header", "--oauth2Bearer"} & set(words)))
+    if unused := [name for name in entry.env if not any(f"${{{name}}}" in word for word in words)]:
+        entry.notes.append(f"Variables of {program} that do not carry over: {', '.join(unused)}.")
     entry.env = {}
     return True
 
