@@ -3,7 +3,7 @@
 import base64
 import functools
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
@@ -49,8 +49,14 @@ def validate(model: type[M], document: Json, subject: str) -> M:
     try:
         return model.model_validate(document)
     except ValidationError as error:
-        faults = [f"{'.'.join(map(str, f['loc']))}: {_WORDING.get(f['type'], f['msg'])}" for f in error.errors()[:10]]
-        raise Failure(subject + "; ".join(faults).replace("Value error, ", "")) from None
+        raise Failure(subject + "; ".join(map(_fault, error.errors()[:10]))) from None
+
+
+def _fault(error: Mapping[str, Any]) -> str:
+    where = ".".join(map(str, error["loc"]))
+    if (where, error["type"]) == ("metadata.name", "string_pattern_mismatch"):
+        return f"{where}: use up to 50 of a-z, 0-9 and -, with a letter first and no - last"
+    return f"{where}: {_WORDING.get(error['type'], error['msg']).removeprefix('Value error, ')}"
 
 
 def _objects(documents: list[Any], path: str) -> Iterator[Json]:

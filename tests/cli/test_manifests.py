@@ -44,8 +44,9 @@ def test_a_manifest_saved_another_way_means_the_same(fleet, saved):
         (b"name: caf\xe9", "not UTF-8"),
         ("- " * 5000, "nests too deeply"),
         (BOMB, "more than 1,000,000 values"),
+        (CLEAN.replace("name: time", "name: My_Time"), "metadata.name: use up to 50 of a-z"),
     ],
-    ids=range(11),
+    ids=range(12),
 )
 def test_a_bad_manifest_gets_a_message_with_the_cause(fleet, content, said):
     with pytest.raises(Failure, match=said):
