@@ -7,12 +7,14 @@ import pytest
 from tests.servers.model import Server
 
 
-@pytest.fixture(autouse=True)
-def private_places(tmp_path, monkeypatch):
-    """No test sees the user's cluster or state."""
-    for name in ("XDG_STATE_HOME", "KUBECONFIG"):
-        monkeypatch.setenv(name, str(tmp_path / name))
-    monkeypatch.setenv("PATH", os.path.dirname(sys.executable), prepend=os.pathsep)
+@pytest.fixture(autouse=True, scope="module")
+def private_places(tmp_path_factory):
+    """No test sees the user's cluster or state. A change within a module would restart the fleet that it shares."""
+    with pytest.MonkeyPatch.context() as patch:
+        for name in ("XDG_STATE_HOME", "KUBECONFIG"):
+            patch.setenv(name, str(tmp_path_factory.mktemp("private") / name))
+        patch.setenv("PATH", os.path.dirname(sys.executable), prepend=os.pathsep)
+        yield
 
 
 @pytest.fixture(scope="session")

@@ -25,10 +25,7 @@ def local(model, tmp_path_factory):
         agent("careful", model, tools | {"requireApproval": ["state"]}),
         agent("misspelt", model, tools | {"requireApproval": ["stat"]}),
     )
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("XDG_STATE_HOME", str(directory / "state"))
-        fleet = Local([str(directory)], None)
-    with contextlib.closing(fleet):
+    with contextlib.closing(Local([str(directory)], None)) as fleet:
         yield fleet
 
 
