@@ -73,6 +73,21 @@ def test_a_broken_stream_is_an_error_and_not_a_short_answer(start, model, provid
     assert "spare" not in str(caught.value)
 
 
+def test_an_error_in_a_stream_is_passed_on(start, provider, monkeypatch):
+    events = [": wait\n\n", 'event: error\ndata: {"type": "error", "error": {"message": "Overloaded"}}\n\n']
+    for wire in ("OpenAI", "Anthropic"):
+        monkeypatch.setattr(f"tests.servers.model.{wire}.events", lambda _: events)
+    with pytest.raises(openai.InternalServerError, match="Overloaded"):
+        start(provider=provider).run({}, stream=True)
+
+
+def test_streams_share_a_connection(start, model, provider, monkeypatch):
+    connections, accept = [], model.process_request
+    monkeypatch.setattr(model, "process_request", lambda *new: connections.append(accept(*new)))
+    reply = start(provider=provider).run(call("stock", item="A"), {"say": "a\u2028{last}"}, stream=True)
+    assert streamed(reply) == "a\u202850" and len(connections) == 1
+
+
 def test_a_base_url_keeps_its_query(start, model):
     start(models=(model_config(f"{model.url}/deployments/x?api-version=1"),)).run({"say": "ok"})
     assert model.requests[-1]["path"] == "/v1/deployments/x/chat/completions?api-version=1"
