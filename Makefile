@@ -52,6 +52,7 @@ conformance: install
 # DATA names a copy of LiveMCPBench, for the search benchmark.
 bench: cluster
 	$(BIN)/python -m bench.relay
+	$(BIN)/python -m bench.relay soak
 	$(BIN)/python -m bench.agent
 	$(if $(DATA),$(BIN)/python -m bench.search $(DATA),@echo "Without DATA=, tool search is not measured.")
 	. .cluster/env && $(BIN)/python -m bench.routes && $(BIN)/python -m bench.fleet

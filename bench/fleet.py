@@ -109,7 +109,8 @@ def changes():
 
 def settled(space, count):
     """Asks the operator first, since listing a thousand resources would slow what is being timed."""
-    until(lambda: operator_metrics()["toolfleet_operator_queue_length"] == 0, timeout=900)
+    while operator_metrics()["toolfleet_operator_queue_length"]:
+        time.sleep(1)
     seen = space.kubectl("get", "toolfleet", "-o", "jsonpath={.items[*].status.observedGeneration}").split()
     return seen.count("1") == count
 

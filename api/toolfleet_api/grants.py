@@ -1,7 +1,9 @@
 """Who may use what, derived from the Agents' tool lists and from `spec.access`."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from glob import escape
 
 from toolfleet_api.agent import Agent, ToolSource
@@ -17,6 +19,23 @@ class Fleet:
     servers: Mapping[Ref, MCPServer]
     agents: Mapping[Ref, Agent]
     catalogs: Mapping[Ref, Catalog]  # as in the registry: accepted and enabled
+
+    def interested_in(self, target: Resource) -> list[Agent]:
+        """The Agents that name the target, or may select it. `agents` must not change after the first call."""
+        keys = ((target.role, target.ref), (target.role, target.ref.namespace))
+        return [self.agents[ref] for ref in sorted({ref for key in keys for ref in self._interests.get(key, ())})]
+
+    @cached_property
+    def _interests(self) -> dict[tuple[str, Ref | str], list[Ref]]:
+        index: dict[tuple[str, Ref | str], list[Ref]] = defaultdict(list)
+        for ref, agent in self.agents.items():
+            for server in named_servers(agent):
+                index["server", server].append(ref)
+            for other in named_agents(agent):
+                index["agent", other].append(ref)
+            if any(entry.selector for entry in agent.spec.tools):
+                index["server", ref.namespace].append(ref)
+        return index
 
 
 def caller_name(agent: Ref) -> str:
@@ -70,7 +89,7 @@ def granted(agent: Agent, target: Resource) -> Grant | None:
 
 
 def users(target: Resource, fleet: Fleet) -> Iterator[tuple[Agent, Grant]]:
-    for _, agent in sorted(fleet.agents.items()):
+    for agent in fleet.interested_in(target):
         if grant := granted(agent, target):
             yield agent, grant
 

@@ -105,6 +105,7 @@ async def main() -> None:
     load_incluster_config(client_configuration=configuration)
     # Python 3.13 would refuse the CA of many a cluster for a missing extension, which no Go client asks for.
     configuration.disable_strict_ssl_verification = True
+    configuration.client_session_kwargs = {"trust_env": False}  # or each request looks for .netrc, in a thread
     async with ApiClient(configuration) as client:
         await Operator(Kube(client)).run()
 

@@ -1,5 +1,6 @@
-"""The watched objects, trimmed and kept as JSON text, which is a fifth of the size of dicts."""
+"""The watched objects, trimmed and kept as compressed JSON."""
 
+import zlib
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
@@ -12,12 +13,12 @@ from toolfleet_api.workload import Ref
 from toolfleet_operator import drift
 from toolfleet_operator.kinds import CONFIG_MAP, MANAGED_BY, RESOURCES, SECRET, Key, Kind
 
-Listener = Callable[[Kind, Ref, Json | None, Json | None], None]  # the object before and after
+Listener = Callable[[Kind, Ref, Json | None, Json | None, bool], None]  # before, after, and whether we wrote it
 
 
 class Entry(NamedTuple):
     version: int
-    text: bytes
+    packed: bytes
 
 
 def ref_of(obj: Json) -> Ref:
@@ -51,7 +52,7 @@ class Cache:
 
     def get(self, kind: Kind, ref: Ref) -> Json | None:
         entry = self._entries[kind].get(ref)
-        return msgspec.json.decode(entry.text, type=Json) if entry else None
+        return msgspec.json.decode(zlib.decompress(entry.packed), type=Json) if entry else None
 
     def owned(self, kind: Kind, key: Key) -> list[Json]:
         return [obj for ref in self._owned.get((kind, key), ()) if (obj := self.get(kind, ref))]
@@ -63,24 +64,24 @@ class Cache:
     def refs(self, kind: Kind) -> Iterator[Ref]:
         return iter(self._entries[kind])
 
-    def put(self, kind: Kind, obj: Json) -> None:
+    def put(self, kind: Kind, obj: Json, ours: bool = False) -> None:
         """Takes the object unless a newer one is here: the answer to our own write comes before its watch event."""
         ref, version = ref_of(obj), int(obj["metadata"]["resourceVersion"])
         if version > self.version(kind, ref):
             old, new = self.get(kind, ref), trimmed(kind, obj, obj["metadata"]["uid"])
-            self._entries[kind][ref] = Entry(version, msgspec.json.encode(new))
-            self._changed(kind, ref, old, new)
+            self._entries[kind][ref] = Entry(version, zlib.compress(msgspec.json.encode(new), 1))
+            self._changed(kind, ref, old, new, ours)
 
     def drop(self, kind: Kind, ref: Ref, uid: str | None = None) -> None:
         old = self.get(kind, ref)
         if old and uid in (None, old["metadata"]["uid"]):
             del self._entries[kind][ref]
-            self._changed(kind, ref, old, None)
+            self._changed(kind, ref, old, None, False)
 
-    def _changed(self, kind: Kind, ref: Ref, old: Json | None, new: Json | None) -> None:
+    def _changed(self, kind: Kind, ref: Ref, old: Json | None, new: Json | None, ours: bool) -> None:
         if old and (owner := owner_of(old)):
             rest = tuple(other for other in self._owned.pop((kind, owner)) if other != ref)
             self._owned |= {(kind, owner): rest} if rest else {}
         if new and (owner := owner_of(new)):
             self._owned[kind, owner] = (*self._owned.get((kind, owner), ()), ref)
-        self._listener(kind, ref, old, new)
+        self._listener(kind, ref, old, new, ours)

@@ -72,7 +72,7 @@ class Children:
 
     async def _apply(self, kind: Kind, desired: Json) -> Json:
         live = await self._kube.apply(kind, desired)
-        self._cache.put(kind, live)
+        self._cache.put(kind, live, ours=True)
         return trimmed(kind, live, live["metadata"]["uid"])
 
 

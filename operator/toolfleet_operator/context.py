@@ -4,6 +4,7 @@ import asyncio
 from dataclasses import dataclass, field
 
 from toolfleet_api.config import Json
+from toolfleet_api.grants import Fleet
 from toolfleet_operator.autoscale import Scaler
 from toolfleet_operator.children import Children
 from toolfleet_operator.images import Image
@@ -37,12 +38,16 @@ class Context:
         self.kube, self.site = kube, site
         self.queue = WorkQueue()
         self.view = View(self.queue.add)
-        self.cache, self.fleet = self.view.cache, self.view.fleet
+        self.cache = self.view.cache
         self.children = Children(kube, self.cache)
         self.probes = Probes(lambda: self.site, self.queue.add)
         self.notes: dict[Key, Notes] = {}
         self.upgrading: set[Key] = set()  # workloads that are moving to a new release of the chart
         self.policy_ignored = False
+
+    @property
+    def fleet(self) -> Fleet:
+        return self.view.fleet
 
     def notes_for(self, key: Key, uid: str) -> Notes:
         if key not in self.notes or self.notes[key].uid != uid:

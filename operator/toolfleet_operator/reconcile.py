@@ -1,6 +1,5 @@
 """One reconcile, from the cached resource to its status and events."""
 
-import contextlib
 import logging
 from datetime import UTC, datetime
 
@@ -14,7 +13,6 @@ from toolfleet_operator.kube import ApiError
 from toolfleet_operator.verdict import Stall, Verdict, holds, next_status, transitions
 
 log = logging.getLogger(__name__)
-CONDITIONS = ("Ready", "Reconciling", "Stalled")
 RETRY = 15  # seconds, for causes that no watch reports
 _CONCLUDED = ("conditions", "observedGeneration")
 
@@ -23,9 +21,7 @@ async def reconcile(ctx: Context, key: Key) -> None:
     obj, resource = ctx.cache.get(RESOURCES[key.role], key.ref), ctx.view.resource(key)
     if obj is None or (resource is None and key not in ctx.view.invalid):
         ctx.forget(key)
-        for name in CONDITIONS:
-            with contextlib.suppress(KeyError):
-                metrics.CONDITIONS.remove(RESOURCES[key.role].name, *key.ref, name)
+        metrics.CONDITIONS.holding.pop(key, None)
         return
     old, notes = obj.get("status", {}), ctx.notes_for(key, obj["metadata"]["uid"])
     try:
@@ -71,13 +67,12 @@ async def _act(ctx: Context, key: Key, resource: Resource, notes: Notes) -> Verd
 async def _publish(ctx: Context, key: Key, obj: Json, verdict: Verdict) -> None:
     kind, old, now = RESOURCES[key.role], obj.get("status", {}), f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ}"
     new = next_status(old, verdict, obj["metadata"]["generation"], now)
-    for name in CONDITIONS:
-        metrics.CONDITIONS.labels(kind.name, *key.ref, name).set(holds(new, name))
+    metrics.CONDITIONS.holding[key] = [entry["type"] for entry in new["conditions"] if entry["status"] == "True"]
     if new == old:
         return
     identity = {"namespace": key.ref.namespace, "name": key.ref.name, "uid": obj["metadata"]["uid"]}
     head = {"apiVersion": kind.api_version, "kind": kind.name}
-    ctx.cache.put(kind, await ctx.kube.apply(kind, head | {"metadata": identity, "status": new}, "/status"))
+    ctx.cache.put(kind, await ctx.kube.apply(kind, head | {"metadata": identity, "status": new}, "/status"), ours=True)
     for severity, what in transitions(old, new):
         event = {
             "metadata": {"generateName": f"{key.ref.name}-"},

@@ -74,9 +74,7 @@ class Ways:
         """Policy applies after a Service's address is rewritten, so the rule names its pods."""
         spec = service["spec"] if service else {}
         if not spec.get("selector"):
-            fault = (
-                "selects no pods; list its addresses" if service else "does not exist in a watched namespace"
-            )
+            fault = "selects no pods; list its addresses" if service else "does not exist in a watched namespace"
             self.warnings.append(f"No way out to Service {ref}: it {fault}.")
             return
         ports = [{"protocol": port["protocol"], "port": port["targetPort"]} for port in spec.get("ports", [])]

@@ -46,6 +46,8 @@ async def reconcile(ctx: Context, server: MCPServer, notes: Notes) -> Verdict:
         verdict.ready, verdict.why, verdict.reconciling = False, why, workloads.STARTING
     if not stopped and (candidate or not wanted or len(step.history.accepted) > 1):
         verdict.reconciling = verdict.reconciling or _CHECKING
+    if len(step.history.accepted) > 1 and workloads.rolled_out(workloads.live_deployment(ctx, server)):
+        ctx.queue.add_later(key_of(server), 0.5)  # at zero replicas, no event tells that the rollout is over
     verdict.stalled = verdict.stalled or trouble
     _describe(ctx, server, notes, step, verdict)
     return verdict

@@ -14,9 +14,10 @@ from toolfleet_api.server import MCPServer
 from toolfleet_api.workload import Ref
 from toolfleet_operator import revisions
 from toolfleet_operator.cache import Cache, owner_of
-from toolfleet_operator.kinds import AGENT, CONFIG_MAP, REVISION, SERVER, Key, Kind
+from toolfleet_operator.kinds import AGENT, CONFIG_MAP, DEPLOYMENT, REVISION, SERVER, Key, Kind
 from toolfleet_operator.revisions import History
 
+_OUR_METADATA = ("labels", "annotations", "ownerReferences")
 Need = tuple[Kind, Ref]
 
 
@@ -61,22 +62,29 @@ class View:
             self._needs[key] = new
 
     def wake_users(self, target: Resource) -> None:
-        for agent in self._agents.values():
-            # What an Agent needs can depend on Agents several calls away.
-            if grants.named_agents(agent) if isinstance(target, Agent) else grants.wanted(agent, target):
-                self._wake(key_of(agent))
+        """Also the Agents that use those, since an Agent's memory depends on the Agents below it."""
+        woken, queue = set(), [target]
+        while queue:
+            for agent in self.fleet.interested_in(used := queue.pop()):
+                if agent.ref not in woken and grants.wanted(agent, used):
+                    woken.add(agent.ref)
+                    queue.append(agent)
+                    self._wake(key_of(agent))
 
-    def _changed(self, kind: Kind, ref: Ref, old: Json | None, new: Json | None) -> None:
+    def _changed(self, kind: Kind, ref: Ref, old: Json | None, new: Json | None, ours: bool) -> None:
+        """`ours` marks a reconcile's own write, which is no reason for another."""
+        owners = {owner for obj in (old, new) if obj and (owner := owner_of(obj))}
+        for owner in owners:
+            self._child_changed(kind, owner, old, new)
         if kind in (SERVER, AGENT):
-            self._resource_changed(Key("server" if kind == SERVER else "agent", ref), old, new)
-        for owner in {owner_of(obj) for obj in (old, new) if obj}:
-            if owner:
-                self._child_changed(kind, owner, old, new)
+            owners = {key := Key("server" if kind == SERVER else "agent", ref)}
+            self._resource_changed(key, old, new)
+        for owner in () if ours or (kind == DEPLOYMENT and _idle(old) and _idle(old) == _idle(new)) else owners:
+            self._wake(owner)
         for key in self._needed_by.get((kind, ref), ()):
             self._wake(key)
 
     def _child_changed(self, kind: Kind, owner: Key, old: Json | None, new: Json | None) -> None:
-        self._wake(owner)
         if kind == REVISION and self.resource(owner):
             self.invalid.pop(owner, None)
             self._load_history(owner.ref)
@@ -86,7 +94,6 @@ class View:
                 self.wanted_at[owner.ref] = time.monotonic()
 
     def _resource_changed(self, key: Key, old: Json | None, new: Json | None) -> None:
-        self._wake(key)
         if key.role == "server" and old and old["metadata"]["uid"] != (new and new["metadata"]["uid"]):
             self.histories.pop(key.ref, None)
         if _essence(old) != _essence(new):
@@ -116,6 +123,8 @@ class View:
                 self.invalid[key] = "; ".join(f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors())
         if key.role == "server":
             self._load_history(key.ref)
+        else:
+            self.fleet = Fleet(self._servers, self._agents, self._catalogs)  # with a fresh index
 
     def records(self, server: MCPServer) -> list[Json]:
         """Oldest first. A deleted namesake's are not this server's."""
@@ -138,6 +147,13 @@ class View:
             self._catalogs[ref] = resolver.published(server, history.accepted[0].catalog or Catalog())
         if server and before != self._catalogs.get(ref):
             self.wake_users(server)
+
+
+def _idle(deployment: Json | None) -> object:
+    """All that matters of a Deployment without pods, whose status its controller writes several times."""
+    if deployment and not (deployment["spec"]["replicas"] or deployment.get("status", {}).get("replicas")):
+        return [deployment["spec"], deployment["edited"], *map(deployment["metadata"].get, _OUR_METADATA)]
+    return None
 
 
 def _essence(obj: Json | None) -> object:

@@ -71,7 +71,7 @@ def live_deployment(ctx: Context, resource: Resource) -> Json:
 def rolled_out(live: Json) -> bool:
     status = live.get("status", {})
     counts = {status.get(name, 0) for name in ("replicas", "updatedReplicas", "readyReplicas")}
-    seen = live and status.get("observedGeneration") == live["metadata"]["generation"]
+    seen = live and (status.get("observedGeneration") == live["metadata"]["generation"] or counts == {0})
     return bool(seen and counts == {live["spec"]["replicas"]})
 
 

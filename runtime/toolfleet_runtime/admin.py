@@ -15,7 +15,7 @@ from toolfleet_runtime.callers import METADATA_PATH
 from toolfleet_runtime.service import Service
 
 log = logging.getLogger(__name__)
-HEALTH_PATHS = ("/healthz", "/readyz", "/metrics")
+HEALTH_PATHS = ("/healthz", "/readyz", "/serverz", "/metrics")
 _TEXT = b"text/plain; version=0.0.4; charset=utf-8"
 
 
@@ -38,6 +38,8 @@ class Admin:
             await respond(send, 200, prometheus_client.generate_latest(), kind=_TEXT)
         elif scope["path"] == "/readyz" and not report.ready:
             await respond(send, 503, (report.problem.reason if report.problem else "Starting").encode(), kind=_TEXT)
+        elif scope["path"] == "/serverz" and report.problem and report.problem.reason == "ServerHung":
+            await respond(send, 503, kind=_TEXT)  # the kubelet then restarts an HTTP server's container
         else:
             await respond(send, 200 if scope["path"] in HEALTH_PATHS else 404, kind=_TEXT)
 

@@ -37,6 +37,7 @@ spec:
           command: [python, -m, toolfleet_operator]
           env:
             - {name: TOOLFLEET_SETTINGS, value: {{ toJson $settings | replace "$" "$$" | toJson }}}
+            - {name: MALLOC_ARENA_MAX, value: "1"}
             - {name: TOOLFLEET_POD_NAME, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
             - {name: TOOLFLEET_POD_IP, valueFrom: {fieldRef: {fieldPath: status.podIP}}}
           {{- with .Values.packages.envSecret }}

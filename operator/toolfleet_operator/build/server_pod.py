@@ -89,7 +89,14 @@ def _server(server: MCPServer, revision: Revision, settings: Settings) -> Json:
         command = [f"{PACKAGES}/tree/run"]
         container["volumeMounts"].append(mount("packages", f"{PACKAGES}/tree", subPath="tree"))
         container["workingDir"] = containers.HOME
-    if not spec.port:
+    if spec.port:
+        hung = {"httpGet": {"path": "/serverz", "port": names.METRICS_PORT}, "timeoutSeconds": 5}
+        container["livenessProbe"] = hung | {
+            "periodSeconds": 5,
+            "failureThreshold": 6,
+            "terminationGracePeriodSeconds": 2,
+        }
+    else:
         if not command:  # the kubelet expands $(NAME) in a command, but not in an image's own
             command = [word.replace("$", "$$") for word in (*image.entrypoint, *(() if args else image.cmd))]
         command = [_BUSYBOX, "sh", f"{RUN}/launcher.sh", *command]
