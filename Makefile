@@ -33,6 +33,7 @@ test-cluster: cluster
 
 generate: install
 	$(BIN)/python -m hack.generate
+	$(BIN)/python -m toolfleet_cli.commands > cli/toolfleet_cli/help.txt
 
 cluster: install
 	hack/cluster up

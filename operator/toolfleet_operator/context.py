@@ -43,6 +43,7 @@ class Context:
         self.probes = Probes(lambda: self.site, self.queue.add)
         self.notes: dict[Key, Notes] = {}
         self.upgrading: set[Key] = set()  # workloads that are moving to a new release of the chart
+        self.terminating: dict[str, float] = {}  # namespaces to leave alone, and until when
         self.policy_ignored = False
 
     @property

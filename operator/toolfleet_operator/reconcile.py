@@ -1,6 +1,7 @@
 """One reconcile, from the cached resource to its status and events."""
 
 import logging
+import time
 from datetime import UTC, datetime
 
 from toolfleet_api.config import Json, Problem
@@ -22,6 +23,9 @@ async def reconcile(ctx: Context, key: Key) -> None:
     if obj is None or (resource is None and key not in ctx.view.invalid):
         ctx.forget(key)
         metrics.CONDITIONS.holding.pop(key, None)
+        return
+    if time.monotonic() < ctx.terminating.get(key.ref.namespace, 0):
+        ctx.queue.add_later(key, 5)
         return
     old, notes = obj.get("status", {}), ctx.notes_for(key, obj["metadata"]["uid"])
     try:
@@ -53,9 +57,11 @@ async def _act(ctx: Context, key: Key, resource: Resource, notes: Notes) -> Verd
             return await servers.reconcile(ctx, resource, notes)
         return await agents.reconcile(ctx, resource, notes)
     except ApiError as error:
+        if "being terminated" in str(error):  # do not race the namespace's deletion
+            ctx.terminating[key.ref.namespace] = time.monotonic() + 5
+            raise
         # Server-side apply answers 500 to a field that its schema lacks.
-        refused = error.status in (400, 403, 413, 422) or "typed patch" in str(error)
-        if refused and "being terminated" not in str(error):
+        if error.status in (400, 403, 413, 422) or "typed patch" in str(error):
             raise Stall("Rejected", f"The API server refuses an object made from this spec: {error}") from error
         raise
     except (ValueError, TypeError, AttributeError) as error:  # a field that passes to the pod can have any shape

@@ -30,14 +30,14 @@ async def reconcile(ctx: Context, server: MCPServer, notes: Notes) -> Verdict:
     step, too_large = await acceptance.advance(ctx, server, notes, history, wanted)
     if step.history.accepted and (step.history != history or not ctx.view.records(server)):
         await acceptance.record(ctx, server, step.history)
-    catalog = ctx.fleet.catalogs.get(server.ref)
-    entries = [records.registry_entry(server, catalog, ctx.site.url(server))] if catalog is not None else []
-    await ctx.children.keep_only(CONFIG_MAP, key_of(server), entries)
 
     candidate = None if stopped else step.candidate
     plan = _plan(ctx, server, notes, step.history, wanted, candidate)
     plan.problem = problem or plan.problem or too_large
     verdict = await workloads.converge(ctx, plan, notes)
+    catalog = ctx.fleet.catalogs.get(server.ref)
+    entries = [records.registry_entry(server, catalog, ctx.site.url(server))] if catalog is not None else []
+    await ctx.children.keep_only(CONFIG_MAP, key_of(server), entries)
     trouble = await _try_out(ctx, server, notes, candidate)
     await scaling.route(ctx, server, notes, plan.replicas, verdict)
 
@@ -83,7 +83,7 @@ def _plan(
         ways=ways,
         files=files,
         storage=form.spec.oauth.storage if form.spec.oauth and server_pod.keeps_tokens(form) else None,
-        problem=inputs.missing,
+        problem=None if candidate else inputs.missing,  # an edit may replace a Secret, and delete the old one
         frozen=not (startable or history.accepted),
     )
 

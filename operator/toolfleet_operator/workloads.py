@@ -158,9 +158,8 @@ async def _deploy(ctx: Context, plan: Plan, notes: Notes) -> Json:
         if not live:
             return {}
         template, release = live["spec"]["template"], live["metadata"]["annotations"].get(RELEASE, "")
-    replicas = None if live.get("autoscaled") and plan.replicas and not plan.exclusive else plan.replicas
-    replicas = min(plan.replicas, live["spec"]["replicas"]) if plan.frozen else replicas
-    return await ctx.children.ensure(deployment(resource, template, replicas, plan.exclusive, release))
+    replicas = min(plan.replicas, live["spec"]["replicas"]) if plan.frozen else plan.replicas
+    return await ctx.children.ensure(deployment(resource, template, replicas, plan.exclusive, release, live))
 
 
 def _only_the_chart_changed(live: Json, template: Json, release: str) -> bool:

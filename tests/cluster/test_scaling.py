@@ -76,3 +76,5 @@ def test_replicas_that_an_hpa_sets_stay(space, version, kind, name):
     space.patch("mcpserver/hpa", sandbox={"runAsUser": 1000 + len(name)})
     until(lambda: f"'runAsUser': {1000 + len(name)}" in str(space.get("deployment/hpa-server")["spec"]))
     assert space.get("deployment/hpa-server")["spec"]["replicas"] == 2
+    space.kubectl("scale", "mcpserver/hpa", "--replicas=3")
+    until(lambda: space.get("deployment/hpa-server")["spec"]["replicas"] == 3)

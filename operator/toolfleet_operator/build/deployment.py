@@ -7,10 +7,12 @@ from toolfleet_operator.build import metadata
 from toolfleet_operator.kinds import BUDGET, DEPLOYMENT
 
 RELEASE = f"{GROUP}/release"
+_ASKED = f"{GROUP}/replicas"
 
 
-def deployment(resource: Workload, template: Json, replicas: int | None, exclusive: bool, release: str) -> Json:
-    """`replicas` is None when an autoscaler sets them on the Deployment itself."""
+def deployment(resource: Workload, template: Json, replicas: int, exclusive: bool, release: str, live: Json) -> Json:
+    """Replicas that an autoscaler has set on the Deployment itself stay, until ours change."""
+    theirs = live.get("autoscaled") and live["metadata"]["annotations"].get(_ASKED) == str(replicas)
     rolling = {"type": "RollingUpdate", "rollingUpdate": {"maxUnavailable": 0, "maxSurge": "25%"}}
     spec = {
         "selector": {"matchLabels": metadata.serving(resource)},
@@ -19,8 +21,8 @@ def deployment(resource: Workload, template: Json, replicas: int | None, exclusi
         "template": template,
     }
     head = metadata.child(DEPLOYMENT, resource)
-    head["metadata"]["annotations"] = {RELEASE: release}
-    return head | {"spec": spec | ({} if replicas is None else {"replicas": replicas})}
+    head["metadata"]["annotations"] = {RELEASE: release, _ASKED: str(replicas)}
+    return head | {"spec": spec | ({} if theirs and replicas and not exclusive else {"replicas": replicas})}
 
 
 def budget(resource: Workload) -> Json:
