@@ -17,18 +17,11 @@ from toolfleet_cli.fleet import KINDS, Fleet, Role, Standing
 from toolfleet_cli.kubectl import Kubectl
 from toolfleet_cli.terminal import Failure, tell, waiting
 from toolfleet_cli.tether import Child
+from toolfleet_operator.verdict import condition, holds
 
 PATIENCE = 180  # seconds to wait for a pod
 TOKEN_LIFETIME = 600  # the least that Kubernetes grants
 RESOURCES = {"server": f"mcpservers.{GROUP}", "agent": f"agents.{GROUP}"}
-
-
-def condition(resource: Json, kind: str) -> Json:
-    return next((found for found in resource.get("status", {}).get("conditions", []) if found["type"] == kind), {})
-
-
-def holds(resource: Json, kind: str) -> bool:
-    return condition(resource, kind).get("status") == "True"
 
 
 @dataclass
@@ -133,29 +126,33 @@ class Cluster(Fleet):
 
     def _serving_pod(self, role: Role, name: str) -> str | None:
         pods = self.kubectl.get("pods", f"--selector={names.pod_label(role)}={name},{names.SERVING_LABEL}=true")
-        ready = [pod["metadata"] for pod in pods if holds(pod, "Ready") and "deletionTimestamp" not in pod["metadata"]]
+        staying = [pod for pod in pods if "deletionTimestamp" not in pod["metadata"]]
+        ready = [pod["metadata"] for pod in staying if holds(pod["status"], "Ready")]
         return max(ready, key=lambda pod: pod["creationTimestamp"])["name"] if ready else None
 
     def _wait_for_pod(self, role: Role, name: str, resource: Json) -> tuple[Json, str]:
         subject, deadline, woken = f"{KINDS[role]} {name}", time.monotonic() + PATIENCE, 0.0
-        with waiting(lambda: f"Waiting for a pod of {subject}: {condition(resource, 'Ready').get('reason', 'new')}"):
+        status = resource.get("status", {})
+        with waiting(lambda: f"Waiting for a pod of {subject}: {condition(status, 'Ready').get('reason', 'new')}"):
             while True:
-                current = resource.get("status", {}).get("observedGeneration") == resource["metadata"]["generation"]
-                on_its_way = holds(resource, "Ready") or not (holds(resource, "Stalled") or _stopped(resource["spec"]))
+                current = status.get("observedGeneration") == resource["metadata"]["generation"]
+                on_its_way = holds(status, "Ready") or not (holds(status, "Stalled") or _stopped(resource["spec"]))
                 if (current and not on_its_way) or time.monotonic() > deadline:
                     raise Failure(f"{subject} is not ready. {self._why(resource)}")
-                sleeps = resource["spec"].get("autoscale", {}).get("min") == 0 and holds(resource, "Ready")
+                sleeps = resource["spec"].get("autoscale", {}).get("min") == 0 and holds(status, "Ready")
                 if sleeps and time.time() > woken + 5:  # again, in case it was just going to sleep
                     woken = time.time()
                     change = {"metadata": {"annotations": {names.WAKE_ANNOTATION: str(woken)}}}
                     self.kubectl.patch("configmaps", names.registry(name), change)
                 time.sleep(0.2)
                 pod, resource = self._serving_pod(role, name), self.resource(role, name)
-                if pod and "url" in resource.get("status", {}):
+                status = resource.get("status", {})
+                if pod and "url" in status:
                     return resource, pod
 
     def _why(self, resource: Json) -> str:
-        cause = condition(resource, "Ready").get("message", "The operator has not seen it; is the operator running?")
+        ready = condition(resource.get("status", {}), "Ready")
+        cause = ready.get("message", "The operator has not seen it; is the operator running?")
         return f"{cause} See `{self.command_line('status', resource['metadata']['name'])}`."
 
     def _user(self) -> dict[str, str]:

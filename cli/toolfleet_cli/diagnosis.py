@@ -9,11 +9,12 @@ from toolfleet_api import grants, names
 from toolfleet_api.agent import Agent
 from toolfleet_api.config import Json
 from toolfleet_api.server import MCPServer
-from toolfleet_cli.cluster import RESOURCES, Cluster, condition, holds
+from toolfleet_cli.cluster import RESOURCES, Cluster
 from toolfleet_cli.fleet import Standing
 from toolfleet_cli.kubectl import Kubectl
 from toolfleet_cli.status import LOG_LINES, link, readable
 from toolfleet_cli.terminal import Failure
+from toolfleet_operator.verdict import condition, holds
 
 
 def standings(cluster: Cluster, name: str | None) -> list[Standing]:
@@ -49,14 +50,14 @@ def _fleet(resources: list[Json]) -> grants.Fleet:
 
 
 def _standing(cluster: Cluster, resource: Json) -> Standing:
-    status, metadata, ready = resource.get("status", {}), resource["metadata"], holds(resource, "Ready")
-    name, stalled = metadata["name"], holds(resource, "Stalled")
-    leading = condition(resource, "Stalled" if stalled else "Ready")
+    status, name = resource.get("status", {}), resource["metadata"]["name"]
+    ready, stalled = holds(status, "Ready"), holds(status, "Stalled")
+    leading = condition(status, "Stalled" if stalled else "Ready")
     standing = Standing(resource["kind"], name, ready, leading.get("reason", "Unknown"), status.get("toolCount"))
     if not leading:
         standing.causes.append("The operator has not acted on it.")
         standing.fixes.append("Check that the operator runs, and that its chart lists this namespace.")
-    reported = [leading, condition(resource, "Ready")] if not ready else [leading] if stalled else []
+    reported = [leading, condition(status, "Ready")] if not ready else [leading] if stalled else []
     standing.causes += dict.fromkeys(found["message"] for found in reported if found)
     standing.causes += [*status.get("warnings", []), *filter(None, [status.get("lastFailure")])]
     if held := status.get("held"):
@@ -76,7 +77,7 @@ def _last_lines(kubectl: Kubectl, role: str, name: str) -> list[str]:
     pods = kubectl.get("pods", f"--selector={names.pod_label(role)}={name}")
     if not pods:
         return []
-    pod = max(pods, key=lambda pod: (not holds(pod, "Ready"), pod["metadata"]["creationTimestamp"]))
+    pod = max(pods, key=lambda pod: (not holds(pod["status"], "Ready"), pod["metadata"]["creationTimestamp"]))
     unfinished = [found for found in pod["status"].get("initContainerStatuses", []) if not found["ready"]]
     containers = sorted(pod["status"].get("containerStatuses", []), key=lambda found: found["name"] != role)
     for container in unfinished[:1] or containers:
