@@ -1,7 +1,5 @@
 """Search by words alone. What needs the model is in tests/interop/test_agent_search.py."""
 
-import pytest
-
 from toolfleet_agent import SearchIndex
 
 DESCRIBED = {
@@ -19,16 +17,9 @@ def best(index, query):
     return TOOLS[index.search(query, 1)[0][0]][1]["name"]
 
 
-@pytest.mark.parametrize(
-    ("query", "name"),
-    [
-        ("forecast", "getForecast"),
-        ("明天去上海的火车还有票吗", "query_tickets"),
-        ("菜", "find_recipe"),
-    ],
-)
-def test_tools_are_found_by_words_and_in_chinese(query, name):
-    assert best(SearchIndex(TOOLS), query) == name
+def test_words_alone_split_names_and_chinese():
+    expected = {"forecast": "getForecast", "明天去上海的火车还有票吗": "query_tickets", "菜": "find_recipe"}
+    assert {query: best(SearchIndex(TOOLS), query) for query in expected} == expected
 
 
 def test_nothing_to_search_or_search_for_finds_nothing():

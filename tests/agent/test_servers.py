@@ -15,6 +15,7 @@ from toolfleet_api.config import Catalog, Grant, MemoryConfig, PromptRef, digest
 @pytest.fixture
 def down(monkeypatch):
     monkeypatch.setattr(agent_module, "SETTLING", 0)
+    monkeypatch.setattr("toolfleet_agent.peers.PATIENCE", 0)
     return f"http://127.0.0.1:{free_port()}"
 
 
