@@ -76,7 +76,9 @@ class Request:
                 return await self._batch()
             return await self._single(parse(self._body))
         finally:
-            admission.release(held)
+            if held:
+                admission.release(held)
+                self._gateway.sweeper.spent(held)
 
     def _find_session(self) -> Session | None:
         query = self._scope["query_string"]

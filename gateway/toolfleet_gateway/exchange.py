@@ -8,6 +8,7 @@ from toolfleet_api.config import Json
 from toolfleet_gateway import metrics
 from toolfleet_gateway.bridge import for_client
 from toolfleet_gateway.calls import LEVELS, Call, declared
+from toolfleet_gateway.limits import LARGE
 from toolfleet_gateway.messages import Fields, Message, ServerError, encode, field
 from toolfleet_gateway.streams import Stream
 from toolfleet_gateway.watchers import SECTIONS
@@ -62,6 +63,8 @@ class Exchange:
                 status = error.status or (mcp.STATUS.get(error.code, 200) if call.client.modern else 200)
                 answer = error.reply(call.id)
             self._record(span, time.perf_counter() - began, answer)
+        if len(answer) > LARGE:
+            self._gateway.sweeper.spent(len(answer))
         return status, answer
 
     def _record(self, span: tracing.Span, seconds: float, answer: bytes) -> None:
@@ -107,6 +110,7 @@ class Exchange:
             self._gateway.laggards.discard(self)
             if self._attendant:
                 self._attendant.cancel()
+                self._attendant = None  # its traceback leads back here, and the cycle would keep the payload
             if session:
                 session.calls.pop(call.id, None)
 

@@ -22,6 +22,7 @@ class Lines:
             part = data[start:] if end < 0 else data[start:end]
             self._size += len(part)
             if self._size > self._limit:
+                self._parts.clear()
                 raise TooLarge
             if end < 0:
                 self._parts.append(part)

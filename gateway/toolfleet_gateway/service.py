@@ -12,6 +12,7 @@ from toolfleet_gateway.endpoint import Request
 from toolfleet_gateway.exchange import OUTCOMES, Exchange
 from toolfleet_gateway.laggards import Laggards
 from toolfleet_gateway.limits import MAX_CALLS, Admission
+from toolfleet_gateway.memory import Sweeper
 from toolfleet_gateway.relay import Relay
 from toolfleet_gateway.replicas import PROOF_PATH, Replicas
 from toolfleet_gateway.sessions import Session, Sessions
@@ -37,6 +38,7 @@ class Gateway(Service[GatewayConfig]):
         self.replicas = Replicas(config.host)
         self.sessions = Sessions(self.replicas, self._session_ended)
         self.admission = Admission(MAX_CALLS, "calls")
+        self.sweeper = Sweeper()
         self.relay = Relay(config, Supervisor(config, self._watchers, self.tell), Bridge(self.replicas))
         self.subscriptions = Subscriptions(self._watchers, self.relay)
         self.loop = asyncio.get_running_loop()

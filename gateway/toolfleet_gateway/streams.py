@@ -57,7 +57,8 @@ class Stream:
         """Keeps the connection alive, and notices when the client has left."""
         while True:
             try:
-                await asyncio.wait_for(hang_up(receive), KEEP_ALIVE)
+                async with asyncio.timeout(KEEP_ALIVE):
+                    await hang_up(receive)
             except TimeoutError:
                 self.write(b":\n\n")
             else:

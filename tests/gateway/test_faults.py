@@ -1,6 +1,7 @@
 """Servers that crash, hang or never start, and more load than there is room for."""
 
 import asyncio
+import gc
 import signal
 import sys
 
@@ -11,6 +12,7 @@ from tests.gateway.harness import alive, refusal
 from tests.support import eventually, server_command
 from toolfleet_api.config import Catalog, Stdio, ToolRule, digest
 from toolfleet_gateway import discovery, limits, pool, service, streams, supervisor, worker
+from toolfleet_gateway.calls import Call
 from toolfleet_runtime import mcp
 
 
@@ -85,6 +87,15 @@ async def test_a_long_call_keeps_its_connection_alive_and_completes(start, monke
     body = await (await client.post(call)).read()
     assert body.startswith(b":\n\n")
     assert b'"done"' in body
+
+
+async def test_a_slow_call_is_freed_without_the_collector(start, stack):
+    client = await (await start()).client()
+    gc.collect()
+    gc.disable()
+    stack.callback(gc.enable)
+    await client.call("slow", seconds=0.15)
+    await eventually(lambda: not any(type(found) is Call for found in gc.get_objects()))
 
 
 async def test_the_breaker_fails_fast_for_one_tool_and_recovers(start, monkeypatch):

@@ -8,6 +8,7 @@ import sys
 from types import SimpleNamespace
 
 import aiohttp
+import psutil
 import pytest
 from aiohttp import web
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
@@ -15,7 +16,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from tests.gateway.harness import Client, access, alive, refusal
 from tests.support import eventually, gateway_config, hosted
-from toolfleet_api.config import EVERYTHING, Grant
+from toolfleet_api.config import EVERYTHING, Grant, ToolRule
 
 TRACE = "0af7651916cd43dd8448eb211c80319c"
 PARENT = f"00-{TRACE}-b7ad6b7169203331-01"
@@ -42,6 +43,15 @@ async def test_on_sigterm_calls_finish_and_streams_and_processes_end(host):
     await eventually(lambda: gateway.process.poll() == 0)
     assert not alive(pid)
     assert (gateway.directory / "stderr").read_text() == ""
+
+
+async def test_memory_comes_back_after_large_calls_that_fail(host):
+    gateway, client_of = await host(rules=(ToolRule(name="slow", timeout=0.03),))
+    client, process = client_of(), psutil.Process(gateway.process.pid)
+    await client.call("echo", text="warm")
+    before = process.memory_info().rss
+    await asyncio.gather(*(refusal(client.call("slow", seconds=60, label="x" * 2**22)) for _ in range(4)))
+    await eventually(lambda: process.memory_info().rss < before + 2**22)
 
 
 async def test_each_call_and_refusal_is_audited_and_counted_under_bounded_labels(host):
