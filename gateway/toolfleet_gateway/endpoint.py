@@ -150,6 +150,8 @@ class Request:
             raise RpcError(
                 mcp.INVALID_REQUEST, 'A message needs "jsonrpc": "2.0" and a method or a result.', status=400
             )
+        if message.id is None and message.method is not None and not message.method.startswith("notifications/"):
+            raise RpcError(mcp.INVALID_REQUEST, "A request needs an id that is a string or an integer.", status=400)
         call = Call(message, self._headers)
         call.check()
         call.outlet = self._stream

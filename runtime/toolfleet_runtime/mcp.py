@@ -134,15 +134,20 @@ def is_modern(headers: Mapping[bytes, bytes], meta: Mapping[str, Any]) -> bool:
 def check_modern(headers: Mapping[bytes, bytes], method: str, name: str | None, meta: Mapping[str, Any]) -> None:
     """Raises `RpcError` unless a stateless request is complete, and its headers say what its body says."""
     version = meta.get(VERSION_KEY)
+    if version is None and (named := decode_header(headers.get(b"mcp-protocol-version"))) not in (None, *VERSIONS):
+        raise _unsupported(named, f"The header mcp-protocol-version must be one of {', '.join(VERSIONS)}.")
     if not isinstance(version, str) or not isinstance(meta.get(CAPABILITIES_KEY), dict):
         raise RpcError(INVALID_PARAMS, f"params._meta needs {VERSION_KEY} and {CAPABILITIES_KEY}.", status=400)
     check_header(headers, b"mcp-protocol-version", version)
     if version != MODERN:
-        versions = {"supported": VERSIONS, "requested": version}
-        raise RpcError(UNSUPPORTED_VERSION, f"A request without a handshake must use {MODERN}.", versions, 400)
+        raise _unsupported(version, f"A request without a handshake must use {MODERN}.")
     check_header(headers, b"mcp-method", method)
     if name is not None:
         check_header(headers, b"mcp-name", name)
+
+
+def _unsupported(version: str | None, message: str) -> RpcError:
+    return RpcError(UNSUPPORTED_VERSION, message, {"supported": VERSIONS, "requested": version}, 400)
 
 
 def check_header(headers: Mapping[bytes, bytes], header: bytes, expected: str | None) -> None:

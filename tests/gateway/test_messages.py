@@ -38,6 +38,13 @@ async def test_a_request_saved_another_way_gives_the_same_answer(start):
         assert await (await client.post(body)).json() == await (await client.post(clean)).json()
 
 
+async def test_an_unknown_version_in_the_header_is_answered_with_the_known_ones(start):
+    client = await (await start()).client("legacy")
+    error = await refusal(client.once("tools/list", {"mcp-protocol-version": "2025-01-01"}))
+    assert (error.status, error.code) == (400, mcp.UNSUPPORTED_VERSION)
+    assert error.data == {"supported": list(mcp.VERSIONS), "requested": "2025-01-01"}
+
+
 async def test_malformed_requests_get_an_error_that_names_the_cause(start):
     client = await (await start()).client("legacy")
     for body, cause in [
@@ -45,6 +52,8 @@ async def test_malformed_requests_get_an_error_that_names_the_cause(start):
         (b'{"jsonrpc":"2.0","id":1,"method"', "not JSON"),
         (b"[]", "batch"),
         (b'{"id":1,"method":"ping"}', "jsonrpc"),
+        (call(b"echo", b"{}", b"null"), "needs an id"),
+        (b'{"jsonrpc":"2.0","method":"tools/list"}', "needs an id"),
         (b'{"jsonrpc":"2.0","id":{},"method":"ping"}', "$.id"),
         (b'{"jsonrpc":"2.0","id":1,"method":"tools/call","params":[]}', "$.params"),
         (b'{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":7}}', "params.name"),
