@@ -16,6 +16,7 @@ from toolfleet_runtime.mcp import BUSY, LOST, RpcError
 
 EVENTS = "text/event-stream"
 POSTING = {"content-type": "application/json", "accept": f"application/json, {EVENTS}"}
+_PING = b'{"jsonrpc":"2.0","id":"check","method":"ping","params":{}}'
 
 
 class HttpWire(Wire):
@@ -82,21 +83,28 @@ class Streamable(HttpWire):
             elif response.status == 200 and "json" in response.content_type:
                 self._sink.received(await read_all(response), request_id)
             elif request_id is not None:
-                raise self._error(response, await read_all(response))
+                raise await self._error(response, await read_all(response))
         while events.last_id and self._session and request_id is not None and self._sink.awaits(request_id):
             await asyncio.sleep(events.retry)  # the server hung up on purpose, and wants to be polled
             if not await self._get(events := _resumed(events), request_id):
                 break
         raise Down("Unreachable", f"{self._remote.place} ended its response without an answer.", LOST)
 
-    def _error(self, response: ClientResponse, body: bytes) -> RpcError:
-        if self._session and (response.status == 404 or (response.status == 400 and b"session" in body.lower())):
+    async def _error(self, response: ClientResponse, body: bytes) -> RpcError:
+        if self._session and _disowns(response.status, body) and await self._is_forgotten():
             self._sink.retire()
             return Stale()
         with contextlib.suppress(RpcError):
             if response.status not in (405, 429) and (message := parse(body)).jsonrpc and message.error:
                 return ServerError(message.error)
         return self._refusal(response, "If it speaks the older HTTP+SSE, set spec.transport to sse.")
+
+    async def _is_forgotten(self) -> bool:
+        """A tool that has run may fail with the same status and words, and its call must not be sent again."""
+        with contextlib.suppress(Down):
+            async with self._remote.request("POST", self._headers() | POSTING, _PING) as response:
+                return not response.ok and _disowns(response.status, await read_all(response))
+        return False
 
     async def _read(self, response: ClientResponse, events: Events, origin: int | None) -> None:
         async for chunk in response.content.iter_any():
@@ -136,6 +144,11 @@ class Streamable(HttpWire):
             with contextlib.suppress(Down, TimeoutError):
                 async with asyncio.timeout(2), self._remote.request("DELETE", self._headers()):
                     pass
+
+
+def _disowns(status: int, body: bytes) -> bool:
+    """Many servers answer 400 for a session that they do not know."""
+    return status == 404 or (status == 400 and b"session" in body.lower())
 
 
 def _resumed(events: Events) -> Events:

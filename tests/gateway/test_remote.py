@@ -4,6 +4,7 @@ import asyncio
 import base64
 import json
 import ssl
+import time
 
 import pytest
 from aiohttp import web
@@ -139,6 +140,34 @@ async def test_a_stream_that_the_server_closes_on_purpose_is_resumed(start, site
         )
 
     assert await (await (await start(upstream=Http(url=await site(handler)))).client()).call("echo", text="hi") == "hi"
+
+
+@pytest.mark.parametrize("status", [400, 404])
+async def test_a_call_is_sent_again_only_if_the_server_has_forgotten_the_session(start, site, status):
+    sessions, runs = [], []
+
+    async def handler(request):
+        if request.method != "POST":
+            return web.Response(status=405)
+        message = await request.json()
+        error = {"jsonrpc": "2.0", "id": message.get("id"), "error": {"code": -32000, "message": "No such session."}}
+        if message["method"] == "initialize":
+            response = await answer(request)
+            sessions.append(response.headers.setdefault("mcp-session-id", str(time.monotonic())))
+            return response
+        if request.headers.get("mcp-session-id") not in sessions:
+            return web.json_response(error, status=status)
+        if message["method"] == "tools/call":
+            runs.append(message["params"]["arguments"]["text"])
+            if runs[-1] == "fails":
+                return web.json_response(error, status=status)
+        return await answer(request) if "id" in message else web.Response(status=202)
+
+    client = await (await start(upstream=Http(url=await site(handler)))).client()
+    error = await refusal(client.call("echo", text="fails"))
+    assert (error.code, runs) == (-32000, ["fails"])
+    sessions.clear()
+    assert (await client.call("echo", text="again"), runs) == ("again", ["fails", "again"])
 
 
 class Provider:
