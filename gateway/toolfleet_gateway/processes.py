@@ -8,6 +8,7 @@ import signal
 import sys
 import time
 from abc import abstractmethod
+from asyncio.subprocess import DEVNULL, PIPE
 
 from toolfleet_api.config import Failure, Stdio
 from toolfleet_gateway.framing import Lines, TooLarge
@@ -21,6 +22,8 @@ GRACE = 0.5  # seconds to exit after the end of input
 KILL_AFTER = 2  # seconds to exit after SIGTERM
 PIPE_SIZE = 256 * 1024
 NOT_FOUND = (126, 127)  # as shells report a command that they cannot run
+# A gateway that is killed stops nothing, but its end of this shell's input closes.
+GUARD = ("/bin/sh", "-c", 'read -r _; sleep 1; kill -s KILL -- "-$0"')
 SILENCE = "It may be slow to start. If it serves HTTP, set spec.transport and spec.port, or pass its option for stdio."
 
 
@@ -119,6 +122,7 @@ class Child(Process):
         super().__init__()
         self._config = config
         self._process: asyncio.subprocess.Process | None = None
+        self._guard: asyncio.subprocess.Process | None = None
 
     async def start(self) -> tuple[int, int]:
         config = self._config
@@ -128,6 +132,15 @@ class Child(Process):
         try:
             self._process = await asyncio.create_subprocess_exec(
                 *config.command, stdin=its_input, stdout=its_output, env=env, cwd=config.cwd, start_new_session=True
+            )
+            self._guard = await asyncio.create_subprocess_exec(
+                *GUARD,
+                str(self._process.pid),
+                stdin=PIPE,
+                stdout=DEVNULL,
+                stderr=DEVNULL,
+                env={},
+                start_new_session=True,
             )
         except (OSError, ValueError) as error:
             os.close(writing)
@@ -150,6 +163,10 @@ class Child(Process):
             with contextlib.suppress(ProcessLookupError, PermissionError, TimeoutError):
                 os.killpg(self._process.pid, number)
                 await asyncio.wait_for(self._process.wait(), KILL_AFTER)
+        if self._guard:
+            with contextlib.suppress(ProcessLookupError):
+                self._guard.kill()
+            await self._guard.wait()
 
 
 class Children(Upstream):

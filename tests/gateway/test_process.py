@@ -45,6 +45,15 @@ async def test_on_sigterm_calls_finish_and_streams_and_processes_end(host):
     assert (gateway.directory / "stderr").read_text() == ""
 
 
+async def test_a_killed_gateway_leaves_no_process(host):
+    gateway, client_of = await host()
+    orphan = await client_of().call("fork")
+    family = [child.pid for child in psutil.Process(gateway.process.pid).children(recursive=True)]
+    assert orphan in family
+    gateway.process.kill()
+    await eventually(lambda: not any(map(alive, family)))
+
+
 async def test_memory_comes_back_after_large_calls_that_fail(host):
     gateway, client_of = await host(rules=(ToolRule(name="slow", timeout=0.03),))
     client, process = client_of(), psutil.Process(gateway.process.pid)
