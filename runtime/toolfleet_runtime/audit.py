@@ -15,7 +15,7 @@ from toolfleet_runtime import logs
 
 SECRET_PREFIX = "TOOLFLEET_SECRET_"
 MASK = "[redacted]"
-BATCH = 0.005  # seconds; lines that follow each other more closely share a write
+BATCH = 0.025  # seconds; lines that follow each other more closely share a write
 MAX_NAME = 256
 MAX_PAYLOAD = 4096  # characters
 _SCANNED = 1 << 20  # bytes; of a larger encoded payload only the size is logged

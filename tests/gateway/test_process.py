@@ -1,7 +1,9 @@
 """The gateway as a process of its own: signals, output, metrics, traces and imports."""
 
 import asyncio
+import functools
 import gzip
+import itertools
 import json
 import subprocess
 import sys
@@ -17,6 +19,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from tests.gateway.harness import Client, access, alive, refusal
 from tests.support import eventually, gateway_config, hosted
 from toolfleet_api.config import EVERYTHING, Grant, ToolRule
+from toolfleet_runtime import audit
 
 TRACE = "0af7651916cd43dd8448eb211c80319c"
 PARENT = f"00-{TRACE}-b7ad6b7169203331-01"
@@ -120,6 +123,19 @@ async def test_a_span_is_exported_between_the_caller_and_the_server(host, site):
     (span,) = await eventually(lambda: spans)
     assert (span.name, span.parent_span_id.hex()) == ("tools/call", PARENT[36:52])
     assert seen == f"00-{TRACE}-{span.span_id.hex()}-01"
+
+
+async def test_audit_lines_in_quick_succession_share_a_write(monkeypatch):
+    writes = []
+    buffer = SimpleNamespace(write=lambda data: writes.append(data.count(b"\n")), flush=lambda: None)
+    audit.flush()
+    monkeypatch.setattr(audit, "sys", SimpleNamespace(stdout=SimpleNamespace(buffer=buffer)))
+    monkeypatch.setattr(audit, "_flushed", 0.0)
+    monkeypatch.setattr(audit, "time", SimpleNamespace(monotonic=functools.partial(next, itertools.count(1, 0.002))))
+    for _ in range(10):
+        audit.record("tools/call", "ann", "echo", "ok")
+    await eventually(lambda: sum(writes) == 10)
+    assert writes == [1, 9]
 
 
 def test_the_gateway_loads_no_heavy_library_before_it_needs_one():
