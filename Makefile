@@ -17,7 +17,7 @@ lint: install
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
-	$(BIN)/lint-imports
+	$(BIN)/lint-imports --no-logo
 	$(BIN)/python -m hack.generate --check
 
 test: test-quick test-interop test-cluster
@@ -29,7 +29,7 @@ test-interop: install
 	$(BIN)/pytest tests/interop
 
 test-cluster: cluster
-	. .cluster/env && $(BIN)/pytest tests/cluster
+	. .cluster/env && $(BIN)/pytest --durations 15 tests/cluster
 
 generate: install
 	$(BIN)/python -m hack.generate
@@ -50,7 +50,7 @@ demo-local: install
 conformance: install
 	hack/conformance
 
-# DATA names a copy of LiveMCPBench, for the search benchmark.
+# DATA is the directory that bench/search.py describes.
 bench: cluster
 	$(BIN)/python -m bench.relay
 	$(BIN)/python -m bench.relay soak

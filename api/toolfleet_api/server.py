@@ -187,7 +187,7 @@ class ServerStatus(WorkloadStatus):
     held: Held | None = None
     """A catalog that waits for approval."""
     last_failure: str | None = None
-    """How and when a server process last ended unasked."""
+    """How and when a server process in one of the present pods last ended unasked."""
 
 
 class MCPServer(Workload):

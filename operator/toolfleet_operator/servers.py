@@ -118,8 +118,7 @@ async def _try_out(ctx: Context, server: MCPServer, notes: Notes, candidate: Rev
 
 
 def _describe(ctx: Context, server: MCPServer, notes: Notes, step: Step, verdict: Verdict) -> None:
-    failure = last_failure(notes.pods) or ctx.view.status(server).get("lastFailure")
-    verdict.fields["lastFailure"] = failure
+    verdict.fields["lastFailure"] = last_failure([pod for pod in notes.pods if not pod.leaving])
     if (catalog := ctx.fleet.catalogs.get(server.ref)) is not None:
         verdict.fields |= workloads.tool_fields([tool["name"] for tool in catalog.tools])
         verdict.fields |= {"registry": names.registry(server.ref.name), "revision": step.history.accepted[-1].id}

@@ -7,6 +7,7 @@ import socket
 Streams = tuple[asyncio.StreamReader, asyncio.StreamWriter]
 ENTRY_HEADER = "Toolfleet-Egress-Entry"  # on a refusal: the `sandbox.egress` entry that would admit the connection
 _ATTEMPTS = 20  # a new pod's network rules can take seconds to apply
+_open: set[object] = set()  # the loop holds tasks weakly, and would let a half-closed tunnel be collected
 
 
 class TunnelRefused(OSError):
@@ -59,6 +60,7 @@ async def splice(one: Streams, other: Streams) -> None:
             await writer.drain()
         writer.write_eof()
 
+    _open.add(task := asyncio.current_task())
     try:
         async with asyncio.TaskGroup() as group:
             for (reader, own), (_, writer) in ((one, other), (other, one)):
@@ -67,5 +69,6 @@ async def splice(one: Streams, other: Streams) -> None:
     except* (OSError, RuntimeError):  # uvloop raises the latter on a closed transport
         pass
     finally:
+        _open.discard(task)
         one[1].close()
         other[1].close()

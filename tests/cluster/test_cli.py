@@ -6,6 +6,7 @@ import os
 import subprocess
 import sys
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from mcp import Client, StdioServerParameters
@@ -22,6 +23,12 @@ HELLO = json.dumps({"text": "hello"})
 
 @pytest.fixture(scope="module")
 def command(space):
+    # These come up, fall asleep or fail while the first tests run.
+    space.apply(
+        probe("sleepy", autoscale={"min": 0, "max": 1, "idleAfter": "3s"}, access=[]),
+        python_server("broken", "-c", "import sys; sys.exit('no disk')"),
+    )
+    space.kubectl("apply", "-f", str(EXAMPLES / "two-versions"))
     space.start_model()
     space.start(
         probe("one", [tool("query", ["sql"], sql="string")], access=[{"serviceAccount": "tester", "tools": ["echo"]}]),
@@ -73,14 +80,13 @@ def test_the_documented_rights_are_enough_and_a_missing_one_is_named(space, comm
 
 
 def test_listing_lets_a_server_sleep_and_a_call_wakes_it(space, command):
-    space.start(probe("sleepy", autoscale={"min": 0, "max": 1, "idleAfter": "3s"}))
+    space.ready("mcpserver/sleepy")
     until(lambda: not space.pods("sleepy"))
     assert "echo" in command("tools", "sleepy").stdout and not space.pods("sleepy")
     assert command("call", "sleepy", "echo", HELLO).stdout == "hello\n"
 
 
 def test_status_gives_the_cause_and_the_log_and_a_call_fails_without_waiting(space, command):
-    space.apply(python_server("broken", "-c", "import sys; sys.exit('no disk')"))
     until(lambda: space.condition("mcpserver/broken", "Stalled").get("status") == "True")
     shown = command("status").stdout
     assert "used by clerk" in shown and "MCPServer broken\n  Cause:" in shown and "no disk" in shown
@@ -126,7 +132,6 @@ def test_the_api_server_accepts_every_example(space):
 
 
 def test_two_versions_serve_side_by_side(space, command, tmp_path):
-    space.kubectl("apply", "-f", str(EXAMPLES / "two-versions"))
     space.ready("mcpserver/greeter-v1", "mcpserver/greeter-v2")
     assert command("call", "greeter-v1", "greet", '{"name": "Ada"}').stdout == "Hello, Ada.\n"
     assert command("call", "greeter-v2", "greet", '{"names": ["A", "B"]}').stdout == "Hello, A and B.\n"
@@ -147,15 +152,19 @@ def test_a_langgraph_agent_uses_the_fleet(space, command):
         assert subprocess.check_output(example, env=env, text=True) == "It says hi.\n"
 
 
-@pytest.mark.parametrize("where", ["--local", "--no-setup"])
-def test_the_demo_shows_its_three_runs(space, where):
-    namespace, env = f"{space.name}-demo", os.environ | {"MODEL": ""}
+def test_the_demo_shows_its_three_runs_locally_and_on_the_cluster(space):
+    def demo(where):
+        command = [sys.executable, ROOT / "hack/demo", where, "--namespace", namespace]
+        return subprocess.run(command, capture_output=True, text=True, env=os.environ | {"MODEL": ""})
+
+    namespace = f"{space.name}-demo"
     try:
-        demo = [sys.executable, ROOT / "hack/demo", where, "--namespace", namespace]
-        done = subprocess.run(demo, capture_output=True, text=True, env=env)
+        with ThreadPoolExecutor() as pool:
+            runs = list(pool.map(demo, ["--local", "--no-setup"]))
     finally:
         kubectl("delete", "namespace", namespace, "--ignore-not-found", "--wait=false")
-    assert done.returncode == 0, done.stdout + done.stderr
-    for said in ("SCRIPT", "In stock: Item B: 0.", "Subject: Low stock", "\nItem B: 0; Item D: 5", "Item A: 50"):
-        assert said in done.stdout
-    assert 'near "SELEC": syntax error' in done.stderr and "Traceback" not in done.stdout
+    for done in runs:
+        assert done.returncode == 0, done
+        for said in ("SCRIPT", "In stock: Item B: 0.", "Subject: Low stock", "\nItem B: 0; Item D: 5", "Item A: 50"):
+            assert said in done.stdout, done
+        assert 'near "SELEC": syntax error' in done.stderr and "Traceback" not in done.stdout, done

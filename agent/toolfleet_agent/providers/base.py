@@ -102,7 +102,7 @@ class Model(ABC):
                 ) from None
             raise self._failed(error.message) from None
         except (self.sdk.APIError, httpx2.HTTPError, OSError) as error:
-            raise self._failed(f"{error} {error.__cause__ or ''}") from None
+            raise self._failed(str(error.__cause__ or "") or str(error)) from None
         except (ValueError, LookupError, TypeError, AttributeError) as error:
             raise self._failed(f"its answer is not in {self.config.provider}'s format ({error!r})") from None
 

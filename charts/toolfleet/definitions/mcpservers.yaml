@@ -965,7 +965,7 @@ spec:
                 description: A catalog that waits for approval.
               lastFailure:
                 type: string
-                description: How and when a server process last ended unasked.
+                description: How and when a server process in one of the present pods last ended unasked.
             type: object
             description: What the operator has seen.
             default:

@@ -11,7 +11,6 @@ from toolfleet_cli.importing.clients import text
 from toolfleet_cli.importing.entry import CannotImport, Entry
 
 _RUNNERS = {"pypi": ["uvx"], "npm": ["npx"], "oci": ["docker", "run"]}
-_PUBLIC = ("pypi.org", "registry.npmjs.org", "docker.io", None)
 
 
 def servers(document: Any) -> list[tuple[str, Json]]:
@@ -63,11 +62,11 @@ def _package(found: Entry, package: Json) -> None:
     found.env = _settings(found, package.get("environmentVariables"))
     options = _arguments(found, package.get("runtimeArguments"))
     if kind == "oci":
-        name = name if host in _PUBLIC or name.startswith(f"{host}/") else f"{host}/{name}"
+        name = name if host in ("docker.io", None) or name.startswith(f"{host}/") else f"{host}/{name}"
         name += f":{version}" if version and not re.search(r"[:@][^/]*$", name) else ""
         options = [word for word in options if word != "run"] + [f"--env={variable}" for variable in found.env]
     else:
-        found.notes += [] if host in _PUBLIC else [f"It comes from {host}; set that index in the chart."]
+        found.notes += [f"It comes from {host}; if that index is private, set it in the chart."] if host else []
         name += f"{'==' if kind == 'pypi' else '@'}{version}" if version not in (None, "", "latest") else ""
     found.words = [*_RUNNERS[kind], *options, name, *_arguments(found, package.get("packageArguments"))]
     if (transport := package.get("transport", {})).get("type", "stdio") != "stdio":
