@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from glob import escape
 
@@ -19,6 +19,7 @@ class Fleet:
     servers: Mapping[Ref, MCPServer]
     agents: Mapping[Ref, Agent]
     catalogs: Mapping[Ref, Catalog]  # as in the registry: accepted and enabled
+    unfiltered: Mapping[Ref, Catalog] = field(default_factory=dict)  # with the disabled tools too, where known
 
     def interested_in(self, target: Resource) -> list[Agent]:
         """The Agents that name the target, or may select it. `agents` must not change after the first call."""

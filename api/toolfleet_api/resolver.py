@@ -297,7 +297,7 @@ def _unmatched_approvals(agent: Agent, fleet: Fleet) -> Iterator[Problem]:
     servers = [target for target, _ in grants.targets(agent, fleet) if isinstance(target, MCPServer)] if guarded else []
     for entry in guarded:
         covered = [server.ref for server in servers if entry in grants.entries_for(agent, server)]
-        catalogs = [fleet.catalogs[ref] for ref in covered if ref in fleet.catalogs]
+        catalogs = [fleet.unfiltered.get(ref, fleet.catalogs[ref]) for ref in covered if ref in fleet.catalogs]
         if entry.native:
             catalogs = [Catalog(tools=[{"name": entry.native}])]
         for glob in _unmatched(entry.require_approval, catalogs) if catalogs else []:

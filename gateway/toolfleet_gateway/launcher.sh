@@ -31,7 +31,9 @@ memory_kills() {
 }
 
 supervise() {
-  exec 3>"$directory/$name.status" 4<"$directory/$name.life" 5<"$directory/$name.in" 6>"$directory/$name.out" 7<&-
+  # The FIFOs are gone if the gateway has changed its mind, which is nothing for the server's log.
+  [ -p "$directory/$name.status" ] || exit
+  { exec 3>"$directory/$name.status" 4<"$directory/$name.life" 5<"$directory/$name.in" 6>"$directory/$name.out" 7<&-; } 2>&-
   echo started >&3
   memory_kills
   before=$kills

@@ -74,7 +74,9 @@ class Supervisor:
         self._revive()
         await asyncio.sleep(0.1)  # however often the server announces a change, or exits
         with contextlib.suppress(TimeoutError):
-            await asyncio.wait_for(self._wake.wait(), CHECK_EVERY * (1 if self.pool.upstream.beside else 3))
+            # Python 3.11's wait_for loses a cancellation that comes together with the event.
+            async with asyncio.timeout(CHECK_EVERY * (1 if self.pool.upstream.beside else 3)):
+                await self._wake.wait()
 
     def _failed(self, error: RpcError) -> float:
         """Reports what is worth reporting, and gives the seconds until the next attempt."""

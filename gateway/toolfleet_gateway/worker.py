@@ -91,6 +91,7 @@ class Worker:
             self._listener = spawn(self.link.request("subscriptions/listen", {"notifications": wanted}, None))
             self._listener.add_done_callback(lambda _: self.acknowledged.set())
             with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(self.acknowledged.wait(), 1)
+                async with asyncio.timeout(1):
+                    await self.acknowledged.wait()
         if old:
             old.cancel()

@@ -2,9 +2,11 @@
 
 import base64
 
+from msgspec.structs import replace
+
 from toolfleet_api import egress, grants, names, resolver
 from toolfleet_api.agent import Agent, Memory
-from toolfleet_api.config import AgentConfig, Problem
+from toolfleet_api.config import AgentConfig, Config, Json, Problem
 from toolfleet_api.grants import Resource
 from toolfleet_operator import references, sandbox, workloads
 from toolfleet_operator.build import agent_pod
@@ -33,12 +35,13 @@ async def reconcile(ctx: Context, agent: Agent, notes: Notes) -> Verdict:
     if exclusive and spec.replicas > 1:
         ways.warnings.append("Only one pod runs, since it has a ReadWriteOnce volume; for more, set memory.postgres.")
     template = agent_pod.template(agent, ctx.site.settings, inputs.content, stateful=bool(storage), exclusive=exclusive)
+    live = workloads.live_deployment(ctx, agent).get("spec", {}).get("template")
     plan = Plan(
         resource=agent,
         template=None if blocker else template,
         replicas=0 if spec.suspend or findings.stalled else min(spec.replicas, 1) if exclusive else spec.replicas,
         exclusive=exclusive,
-        configs={agent_pod.REVISION: config},
+        configs=_by_revision(config, [template, *(pod.obj for pod in notes.pods), *filter(None, [live])]),
         ways=ways,
         targets=targets,
         storage=storage,
@@ -51,6 +54,15 @@ async def reconcile(ctx: Context, agent: Agent, notes: Notes) -> Verdict:
     if plan.replicas and not verdict.stalled:
         _weigh_tools(ctx, agent, targets, findings, verdict)
     return verdict
+
+
+def _by_revision(config: AgentConfig, pods: list[Json]) -> dict[str, Config]:
+    return {
+        agent_pod.revision_of(modules): replace(
+            config, local=tuple(t for t in config.local if t.module in (None, *modules))
+        )
+        for modules in (agent_pod.modules_of(pod["metadata"]) for pod in pods)
+    }
 
 
 async def _database(ctx: Context, agent: Agent, memory: Memory | None) -> tuple[str, ...]:
@@ -89,6 +101,7 @@ def _weigh_tools(
             )
     if down and len(down) == len(targets) and not any(entry.native or entry.python for entry in agent.spec.tools):
         verdict.ready, verdict.why = False, Problem(reason="ToolsDown", message=f"{'; '.join(down[:5])}.")
+        verdict.reconciling = None
     elif waiting:
         verdict.reconciling = waiting[0]
         if findings.waiting or not holds(own, "Ready"):

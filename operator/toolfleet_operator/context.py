@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from toolfleet_api.config import Json
 from toolfleet_api.grants import Fleet
+from toolfleet_api.server import MCPServer
 from toolfleet_operator.autoscale import Scaler
 from toolfleet_operator.children import Children
 from toolfleet_operator.images import Image
@@ -23,6 +24,7 @@ class Notes:
 
     uid: str
     pods: list[Pod] = field(default_factory=list)
+    forms: dict[str, MCPServer] = field(default_factory=dict)  # the spec of each revision that has pods
     heard: bool = False  # from every pod, at least once
     nudged: dict[str, tuple[str, float, float]] = field(default_factory=dict)  # pod: config, when, and the next wait
     admitted: Json | None = None  # the grants that all ready pods have loaded

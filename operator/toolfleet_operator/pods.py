@@ -54,6 +54,10 @@ class Pod:
         healthy = self.state is None or self.state.report.ready
         return self.serving and healthy and self.condition("Ready").get("status") == "True"
 
+    @property
+    def has_http_server(self) -> bool:
+        return any(c["name"] == "server" and "livenessProbe" in c for c in self.obj["spec"]["containers"])
+
     def condition(self, name: str) -> Json:
         return next((c for c in self.obj.get("status", {}).get("conditions", []) if c["type"] == name), {})
 
@@ -78,8 +82,9 @@ def diagnose(pod: Pod) -> Problem | None:
         message = f"The node cannot set up the volumes or the sandbox; see `kubectl describe pod {pod.name}`."
         return Problem(reason="PodStuck", message=message)
     if pod.state and not pod.state.report.ready and (problem := pod.state.report.problem):
+        hint = " Check spec.port." if problem.reason == "Unreachable" and pod.has_http_server else ""
         names = [container["name"] for container in pod.obj["spec"]["containers"]]
-        return Problem(reason=problem.reason, message=f"{problem.message} {pod.logs(names[-1])}")
+        return Problem(reason=problem.reason, message=f"{problem.message}{hint} {pod.logs(names[-1])}")
     if pod.fault and pod.condition("Ready").get("status") == "True":
         return Problem(reason="PodUnreachable", message=f"The operator cannot reach pod {pod.name}: {pod.fault}")
     return None
@@ -99,6 +104,9 @@ def _of_container(pod: Pod, container: Json) -> Problem | None:
     if end.get("reason") == "OOMKilled":
         message = f"Container {name} ran out of memory and was killed; raise spec.resources.limits.memory."
         return Problem(reason="OutOfMemory", message=message)
+    if name == "server" and end["exitCode"] == 0 and pod.has_http_server:
+        message = "The server exited with code 0, as one on stdio does without input; check spec.transport."
+        return Problem(reason="WrongTransport", message=f"{message} {pod.logs(name)}")
     reason = {"install": "InstallFailed", "server": "ServerCrashed"}.get(name, "Crashed")
     return Problem(reason=reason, message=f"Container {name} exited with code {end['exitCode']}. {pod.logs(name)}")
 

@@ -64,7 +64,10 @@ def _plan(
     forbidden = next(sandbox.violations(form, ctx.site.settings.sandbox), None)
     startable = (history.accepted or wanted) and not inputs.missing and not forbidden
 
-    ways = workloads.ways_out(ctx, server, list(forms.values()))
+    # A stopping pod of an earlier revision still needs its way out.
+    present = {pod.revision for pod in notes.pods}
+    notes.forms = {revision: old for revision, old in notes.forms.items() if revision in present} | forms
+    ways = workloads.ways_out(ctx, server, list(notes.forms.values()))
     files = {secret.lock_key(r.id): gzip.compress(r.lock.encode(), mtime=0) for r in everything if r.lock}
     if installing := [one for one in forms.values() if one.spec.uvx or one.spec.npx]:
         files[secret.INSTALL_KEY] = encode(routes.for_installer(installing[-1], ways, ctx.site))
@@ -118,7 +121,7 @@ async def _try_out(ctx: Context, server: MCPServer, notes: Notes, candidate: Rev
 
 
 def _describe(ctx: Context, server: MCPServer, notes: Notes, step: Step, verdict: Verdict) -> None:
-    verdict.fields["lastFailure"] = last_failure([pod for pod in notes.pods if not pod.leaving])
+    verdict.fields["lastFailure"] = last_failure([pod for pod in notes.pods if pod.serving])
     if (catalog := ctx.fleet.catalogs.get(server.ref)) is not None:
         verdict.fields |= workloads.tool_fields([tool["name"] for tool in catalog.tools])
         verdict.fields |= {"registry": names.registry(server.ref.name), "revision": step.history.accepted[-1].id}
@@ -130,9 +133,15 @@ def _describe(ctx: Context, server: MCPServer, notes: Notes, step: Step, verdict
         ]
         changes, digest = [one_line(str(change)) for change in step.changes[:20]], revisions.approval_digest(held)
         verdict.fields["held"] = {"digest": digest, "changes": changes, "agents": agents}
-        what = "The changed tools are withheld" if held.id == step.history.accepted[-1].id else "The upgrade is held"
+        others = [
+            caller.service_account or (caller.oidc and caller.oidc.issuer)
+            for caller in server.spec.access
+            if any(grants.grant_of(caller).allows("tools", change.tool) for change in step.changes)
+        ]
+        running = held.id == step.history.accepted[-1].id
         message = (
-            f"{what}: {'; '.join(changes[:2])}. Agents that use them: {', '.join(agents[:5]) or 'none'}. "
-            f"Run `toolfleet approve -n {server.ref.namespace} {server.ref.name}`, or revert the change."
+            f"{'The changed tools are withheld' if running else 'The upgrade is held'}: {'; '.join(changes[:2])}. "
+            f"Used by: {', '.join([*agents, *filter(None, others)][:5]) or 'Agents that spec.access admits'}. "
+            f"Run `toolfleet approve -n {server.ref.namespace} {server.ref.name}`, or change the server back."
         )
         verdict.stalled = verdict.stalled or Problem(reason="UpgradeHeld", message=message)

@@ -45,8 +45,8 @@ def next_status(old: Json, verdict: Verdict, generation: int, now: str) -> Json:
 
     reconciling = None if verdict.stalled else verdict.reconciling
     # While a change spreads, Ready speaks of the spec before it, so `kubectl wait` does not return early.
-    lagging = verdict.ready and reconciling and holds(old, "Ready")
-    observed = condition(old, "Ready")["observedGeneration"] if lagging else generation
+    earlier = condition(old, "Ready")["observedGeneration"] if holds(old, "Ready") else generation - 1
+    observed = earlier if verdict.ready and reconciling else generation
     quiet = Problem(reason=verdict.why.reason, message="")
     conditions = [
         entry("Ready", verdict.ready, verdict.why, observed),

@@ -32,7 +32,8 @@ class View:
         self._servers: dict[Ref, MCPServer] = {}
         self._agents: dict[Ref, Agent] = {}
         self._catalogs: dict[Ref, Catalog] = {}
-        self.fleet = Fleet(self._servers, self._agents, self._catalogs)
+        self._unfiltered: dict[Ref, Catalog] = {}
+        self.fleet = Fleet(self._servers, self._agents, self._catalogs, self._unfiltered)
         self.histories: dict[Ref, History] = {}
         self.invalid: dict[Key, str] = {}
         self.wanted_at: dict[Ref, float] = {}  # when somebody last asked for a sleeping server
@@ -124,7 +125,7 @@ class View:
         if key.role == "server":
             self._load_history(key.ref)
         else:
-            self.fleet = Fleet(self._servers, self._agents, self._catalogs)  # with a fresh index
+            self.fleet = Fleet(self._servers, self._agents, self._catalogs, self._unfiltered)  # with a fresh index
 
     def records(self, server: MCPServer) -> list[Json]:
         """Oldest first. A deleted namesake's are not this server's."""
@@ -137,6 +138,7 @@ class View:
     def _load_history(self, ref: Ref) -> None:
         """If the record is deleted, what was accepted stays so, and the next reconcile writes it again."""
         before, server = self._catalogs.pop(ref, None), self._servers.get(ref)
+        self._unfiltered.pop(ref, None)
         if server and (records := self.records(server)):
             try:
                 self.histories[ref] = revisions.restore(records[-1]["data"])
@@ -144,7 +146,8 @@ class View:
                 name = records[-1]["metadata"]["name"]
                 self.invalid[key_of(server)] = f"ControllerRevision {name} cannot be read: {error}"
         if server and (history := self.histories.get(ref)):
-            self._catalogs[ref] = resolver.published(server, history.accepted[0].catalog or Catalog())
+            self._unfiltered[ref] = history.accepted[0].catalog or Catalog()
+            self._catalogs[ref] = resolver.published(server, self._unfiltered[ref])
         if server and before != self._catalogs.get(ref):
             self.wake_users(server)
 

@@ -112,10 +112,11 @@ async def converge(ctx: Context, plan: Plan, notes: Notes) -> Verdict:
         verdict = Verdict(False, STARTING, reconciling=STARTING)
         ctx.queue.add_later(key_of(resource), 0.05 if loaded else 1)
     blocked = sorted({entry for pod in notes.pods if pod.state for entry in pod.state.blocked})
+    count = live.get("status", {}).get("replicas", 0)
     verdict.fields = {
         "url": site.url(resource),
-        "replicas": live.get("status", {}).get("replicas", 0),
-        "readyReplicas": sum(pod.ready for pod in notes.pods),
+        "replicas": count,
+        "readyReplicas": min(sum(pod.ready for pod in notes.pods), count),
         "selector": ",".join(f"{label}={value}" for label, value in metadata.serving(resource).items()),
         "blockedEgress": blocked[:20],
         "warnings": plan.ways.warnings + ([_UNENFORCED] if ctx.policy_ignored else []),
@@ -184,6 +185,8 @@ def _assess(plan: Plan, live: Json, pods: list[Pod], loaded: bool) -> Verdict:
     ready = sum(pod.ready for pod in pods)
     if not ready:
         return Verdict(False, stalled or STARTING, reconciling=STARTING, stalled=stalled)
+    if stalled and not plan.problem and not any(pod.ready for pod in current):
+        stalled = replace(stalled, message=f"The new pods do not start, so the old ones serve. {stalled.message}")
     rolling = Problem(reason="RollingOut", message="Waiting for every pod to run the current spec.")
     why = Problem(reason="Serving", message=f"{ready} of {live.get('spec', {}).get('replicas')} pods take calls.")
     return Verdict(True, why, reconciling=None if rolled_out(live) and loaded else rolling, stalled=stalled)

@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from tests.cluster.space import agent, probe, tool, until
+from tests.cluster.space import CODE, agent, probe, tool, until
 
 OFFERED = {"say": "{tools}"}
 
@@ -53,6 +53,23 @@ def test_a_misspelt_approval_stalls_the_agent(space):
     space.apply(agent("typo", {"server": "clerk", "allow": ["*"], "requireApproval": ["shel"]}))
     assert "'shel'" in space.stalled("agent/typo", "UnknownTool")
     assert not space.pods("typo", "agent")
+
+
+def test_disabling_a_guarded_tool_is_no_misspelling(space):
+    space.apply(agent("typo", {"server": "clerk", "allow": ["*"], "requireApproval": ["eat"]}, replicas=0))
+    space.patch("mcpserver/clerk", tools=[{"name": "eat", "enabled": False}])
+    until(lambda: "clerk/eat" not in (tools := space.status("agent/typo")["tools"]) and "clerk/echo" in tools)
+    assert space.condition("agent/typo", "Stalled")["status"] == "False"
+
+
+def test_a_python_tool_comes_with_new_pods_and_a_misspelt_one_leaves_the_old_serving(space):
+    tools = [{"server": "clerk", "allow": ["echo"]}]
+    path = [{"name": "PYTHONPATH", "value": "/code"}]
+    space.patch("agent/clerk", tools=[*tools, {"python": "shiping", "allow": ["*"]}], env=path, **CODE)
+    assert "old ones serve" in space.stalled("agent/clerk", "ImportFailed")
+    assert space.ask("clerk", OFFERED) == "clerk__echo"
+    space.patch("agent/clerk", tools=[*tools, {"python": "shipping", "allow": ["*"]}])
+    until(lambda: space.ask("clerk", {"call": "delivery_days", "with": {"express": True}}, {"say": "{last}"}) == "1")
 
 
 def test_a_pause_travels_up_and_survives_deleting_the_agents(space):

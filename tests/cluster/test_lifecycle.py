@@ -81,9 +81,9 @@ def test_scale_and_suspend(space):
     space.patch(NAME, suspend=True)
     until(lambda: space.condition(NAME, "Ready")["reason"] == "Suspended" and not space.pods("one"))
     assert "echo" in space.registry("one")
-    space.patch(NAME, suspend=False, replicas=1)
+    space.patch(NAME, suspend=False, replicas=1, env=[{"name": "SUFFIX", "value": "-3"}])
     space.ready(NAME)
-    assert space.call("one", "echo", text="v") == "v-2"
+    assert space.call("one", "echo", text="v") == "v-3"
 
 
 def test_a_server_with_a_read_write_once_volume_writes_to_it_and_never_runs_twice(space):

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.cluster.space import CODE, pod, probe, python_server, secret, server, service, until
+from tests.cluster.space import CODE, failures, pod, probe, python_server, secret, server, service, until
 
 KEY = "k-93f1c2"
 
@@ -99,3 +99,12 @@ def test_a_running_server_cannot_reach_the_index_or_find_the_installer_s_ticket(
     reach = lambda *where: space.kubectl("exec", name, "--", "python", "-c", dial, *where, check=False)
     assert reach("127.0.0.1", "18443").returncode == 0
     assert "timed out" in reach(node, "8099").stderr
+
+
+def test_a_remote_server_moves_to_another_url_with_no_failed_call(space):
+    space.start(pod("near", "python", "/code/web.py", "streamable-http", env={"KEY": KEY}), service("near", 80, 8000))
+    (old,) = space.pods("remote")
+    with space.load("remote", "has_key", callers=2, pause=0.1) as outcomes:
+        space.patch("mcpserver/remote", url="http://near/mcp")
+        space.kubectl("wait", "--for=delete", f"pod/{old}", "--timeout=60s")
+        assert not failures(outcomes())

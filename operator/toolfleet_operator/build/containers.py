@@ -11,6 +11,7 @@ from toolfleet_operator.settings import Settings
 from toolfleet_operator.site import EXTRA_CA, STATE_DIR
 
 CONFIG_DIR = "/toolfleet/config"
+LAUNCHER_DIR = "/opt/toolfleet/launcher"
 HOME = "/home/toolfleet"
 GROUP_ID = 65532
 TOKEN_DIR = "/var/run/secrets/kubernetes.io/serviceaccount"
@@ -71,6 +72,15 @@ def image(name: str | None, resource: Resource, settings: Settings) -> Json:
     return {"image": name} | ({"imagePullPolicy": policy} if policy else {})
 
 
+def listens(busybox: str) -> str:
+    """A command that succeeds while the gateway or agent is up."""
+    return f"{busybox} wget -qO /dev/null http://127.0.0.1:{names.METRICS_PORT}/healthz 2>/dev/null"
+
+
+def until_listening() -> str:
+    return f"for _ in $(seq 300); do {listens(f'{LAUNCHER_DIR}/busybox')} && break; sleep 0.1; done"
+
+
 def ca_mounts(resource: Resource) -> list[Json]:
     return [mount("ca", EXTRA_CA.rpartition("/")[0], readOnly=True)] if resource.spec.ca_bundle_ref else []
 
@@ -96,6 +106,8 @@ def host_part(resource: Resource, package: str, settings: Settings, stateful: bo
             {"name": "calls", "containerPort": names.PORT},
             {"name": "metrics", "containerPort": names.METRICS_PORT},
         ],
+        # A container's first process loses a SIGTERM that comes before it has a handler.
+        "lifecycle": {"preStop": {"exec": {"command": ["sh", "-c", until_listening()]}}},
         "readinessProbe": probe("/readyz", 1),
         "livenessProbe": probe("/healthz", 10) | {"failureThreshold": 6},
         "volumeMounts": mounts + ([mount("state", STATE_DIR)] if stateful else []),

@@ -67,16 +67,12 @@ def _gateway(server: MCPServer, revision: Revision, settings: Settings) -> Json:
         gateway["volumeMounts"].append(mount("packages", PACKAGES, readOnly=True))
     if not spec.url:
         # The kubelet starts the next container only after this hook, which is a second quicker than an init container.
-        script = f"[ -e {_BUSYBOX} ] || {{ cp /opt/toolfleet/launcher/* {RUN}; }}"
+        script = f"[ -e {_BUSYBOX} ] || {{ cp {containers.LAUNCHER_DIR}/* {RUN}; }}"
         if spec.port and spec.sandbox.egress:  # such a server starts by itself, and may look a name up at once
-            script += f"; for _ in $(seq 300); do {_gateway_listens()} && break; sleep 0.1; done"
-        gateway["lifecycle"] = {"postStart": {"exec": {"command": ["sh", "-c", script]}}}
+            script += f"; {containers.until_listening()}"
+        gateway["lifecycle"]["postStart"] = {"exec": {"command": ["sh", "-c", script]}}
         gateway["volumeMounts"].append(mount("run", RUN))
     return gateway
-
-
-def _gateway_listens() -> str:
-    return f"{_BUSYBOX} wget -qO /dev/null http://127.0.0.1:{names.METRICS_PORT}/healthz 2>/dev/null"
 
 
 def _server(server: MCPServer, revision: Revision, settings: Settings) -> Json:
@@ -101,7 +97,7 @@ def _server(server: MCPServer, revision: Revision, settings: Settings) -> Json:
             command = [word.replace("$", "$$") for word in (*image.entrypoint, *(() if args else image.cmd))]
         command = [_BUSYBOX, "sh", f"{RUN}/launcher.sh", *command]
     # Both containers are told to stop at once, but the gateway's calls need the server until they end.
-    wait = f"while {_gateway_listens()}; do {_BUSYBOX} sleep 0.3; done"
+    wait = f"while {containers.listens(_BUSYBOX)}; do {_BUSYBOX} sleep 0.3; done"
     container |= {"args": args, "lifecycle": {"preStop": {"exec": {"command": [_BUSYBOX, "sh", "-c", wait]}}}}
     return container | {
         name: value for name, value in (("command", command), ("workingDir", spec.working_dir)) if value
