@@ -134,7 +134,7 @@ def _describe(ctx: Context, server: MCPServer, notes: Notes, step: Step, verdict
         changes, digest = [one_line(str(change)) for change in step.changes[:20]], revisions.approval_digest(held)
         verdict.fields["held"] = {"digest": digest, "changes": changes, "agents": agents}
         others = [
-            caller.service_account or (caller.oidc and caller.oidc.issuer)
+            caller.oidc.issuer if caller.oidc else caller.service_account
             for caller in server.spec.access
             if any(grants.grant_of(caller).allows("tools", change.tool) for change in step.changes)
         ]
