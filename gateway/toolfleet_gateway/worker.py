@@ -43,8 +43,9 @@ class Worker:
         return tools
 
     async def tools_with(self, name: str) -> Listing:
-        """Lists again for an unknown name, since a server may add a tool and not say so."""
-        if self.tools and (name in self.tools.items or time.monotonic() < self._listed + RELIST_AFTER):
+        """A call may have added the tool, and over HTTP its answer can overtake the news of that."""
+        fresh = self.link.answered <= self._listed > time.monotonic() - RELIST_AFTER
+        if self.tools and (name in self.tools.items or fresh):
             return self.tools
         return await self.list_tools()
 
