@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import inspect
+import itertools
 import json
 import os
 import socket
@@ -15,12 +16,16 @@ from pathlib import Path
 from toolfleet_api.config import CONFIG_FILE, Access, GatewayConfig, Host, Stdio, pack
 
 SERVERS = Path(__file__).parent / "servers"
+_first_port = 20000 + int(os.environ.get("PYTEST_XDIST_WORKER", "gw0")[2:]) % 8 * 1500
+_ports = itertools.cycle(range(_first_port, _first_port + 1500))
 _direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
+    """From a range of this worker's own, below those that the kernel hands out, so that nobody else takes it."""
+    while True:
+        with contextlib.suppress(OSError), socket.create_server(("127.0.0.1", port := next(_ports))):
+            return port
 
 
 def listening(port):

@@ -5,7 +5,6 @@ import atexit
 import contextlib
 import os
 import re
-import sys
 import time
 from datetime import UTC, datetime
 
@@ -28,6 +27,7 @@ _SECRET_TEXT = re.compile(
     re.IGNORECASE,
 )
 _secrets = [value.strip() for name, value in os.environ.items() if name.startswith(SECRET_PREFIX) and value.strip()]
+_output = open(1, "wb", closefd=False)  # noqa: SIM115
 _waiting = bytearray()
 _flushed = 0.0
 
@@ -86,8 +86,8 @@ def flush() -> None:
     if _waiting:
         _flushed = time.monotonic()
         with contextlib.suppress(OSError, ValueError):
-            sys.stdout.buffer.write(_waiting)
-            sys.stdout.buffer.flush()
+            _output.write(_waiting)
+            _output.flush()
         _waiting.clear()
 
 

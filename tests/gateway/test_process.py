@@ -129,7 +129,7 @@ async def test_audit_lines_in_quick_succession_share_a_write(monkeypatch):
     writes = []
     buffer = SimpleNamespace(write=lambda data: writes.append(data.count(b"\n")), flush=lambda: None)
     audit.flush()
-    monkeypatch.setattr(audit, "sys", SimpleNamespace(stdout=SimpleNamespace(buffer=buffer)))
+    monkeypatch.setattr(audit, "_output", buffer)
     monkeypatch.setattr(audit, "_flushed", 0.0)
     monkeypatch.setattr(audit, "time", SimpleNamespace(monotonic=functools.partial(next, itertools.count(1, 0.002))))
     for _ in range(10):
