@@ -10,6 +10,7 @@ REVISION_LABEL = f"{GROUP}/revision"
 TEMPLATE = f"{GROUP}/template"
 _SCHEDULING_TIME = 20  # seconds that a volume may take to bind, or a predecessor to go
 _SANDBOX_TIME = 120
+_LINGER = 4
 _PULL_FAILURES = ("ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull")
 _START_FAILURES = ("CreateContainerConfigError", "CreateContainerError", "RunContainerError")
 
@@ -36,6 +37,15 @@ class Pod:
     @property
     def leaving(self) -> bool:
         return "deletionTimestamp" in self.obj["metadata"]
+
+    @property
+    def lingering(self) -> bool:
+        """Told to stop so lately that Services and kept connections may still lead to it."""
+        head = self.obj["metadata"]
+        if not self.leaving:
+            return False
+        left = datetime.fromisoformat(head["deletionTimestamp"]) - datetime.now(UTC)
+        return bool(head["deletionGracePeriodSeconds"] - left.total_seconds() < _LINGER and not self.ended)
 
     @property
     def revision(self) -> str:

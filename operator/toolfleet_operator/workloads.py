@@ -111,6 +111,8 @@ async def converge(ctx: Context, plan: Plan, notes: Notes) -> Verdict:
     if first_call and not (loaded and await ctx.probes.reachable(resource, front["spec"]["clusterIP"])):
         verdict = Verdict(False, STARTING, reconciling=STARTING)
         ctx.queue.add_later(key_of(resource), 0.05 if loaded else 1)
+    if any(pod.lingering for pod in notes.pods):
+        ctx.queue.add_later(key_of(resource), 1)
     blocked = sorted({entry for pod in notes.pods if pod.state for entry in pod.state.blocked})
     count = live.get("status", {}).get("replicas", 0)
     verdict.fields = {
@@ -189,7 +191,8 @@ def _assess(plan: Plan, live: Json, pods: list[Pod], loaded: bool) -> Verdict:
         stalled = replace(stalled, message=f"The new pods do not start, so the old ones serve. {stalled.message}")
     rolling = Problem(reason="RollingOut", message="Waiting for every pod to run the current spec.")
     why = Problem(reason="Serving", message=f"{ready} of {live.get('spec', {}).get('replicas')} pods take calls.")
-    return Verdict(True, why, reconciling=None if rolled_out(live) and loaded else rolling, stalled=stalled)
+    done = rolled_out(live) and loaded and not any(pod.lingering and pod.template != template for pod in pods)
+    return Verdict(True, why, reconciling=None if done else rolling, stalled=stalled)
 
 
 def _of_deployment(live: Json) -> Problem | None:

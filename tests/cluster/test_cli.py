@@ -28,7 +28,7 @@ def command(space):
         probe("sleepy", autoscale={"min": 0, "max": 1, "idleAfter": "3s"}, access=[]),
         python_server("broken", "-c", "import sys; sys.exit('no disk')"),
     )
-    space.kubectl("apply", "-f", str(EXAMPLES / "two-versions"))
+    space.kubectl("apply", "--server-side", "-f", str(EXAMPLES / "two-versions"))
     space.start_model()
     space.start(
         probe("one", [tool("query", ["sql"], sql="string")], access=[{"serviceAccount": "tester", "tools": ["echo"]}]),
