@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from ipaddress import IPv6Address, ip_address, ip_network
 from urllib.parse import urlsplit
 
+from toolfleet_api.names import Ref
 from toolfleet_api.text import LABEL
 
 _OCTET = r"(25[0-5]|2[0-4][0-9]|1[0-9][0-9]|[1-9]?[0-9])"
@@ -63,8 +64,7 @@ def parse(entry: str, namespace: str, cluster_domain: str) -> Route:
     if entry == "kubernetes":
         return KUBERNETES
     if entry.startswith("service:"):
-        home, _, name = entry.removeprefix("service:").rpartition("/")
-        return ServiceRoute(home or namespace, name)
+        return ServiceRoute(*Ref(namespace, "").near(entry.removeprefix("service:")))
     match = re.fullmatch(r"\[?(.*?)\]?(?::(\d+|\*))?", entry)
     assert match
     host, port = match[1], match[2] or "443"

@@ -8,8 +8,9 @@ from glob import escape
 
 from toolfleet_api.agent import Agent, ToolSource
 from toolfleet_api.config import EVERYTHING, Catalog, Grant, matches
+from toolfleet_api.names import Ref
 from toolfleet_api.server import MCPServer, ServerCaller
-from toolfleet_api.workload import Caller, Ref
+from toolfleet_api.workload import Caller
 
 Resource = MCPServer | Agent
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 if TYPE_CHECKING:  # the command imports this module, and should not pay for pydantic
     from toolfleet_api.workload import Workload
@@ -17,6 +17,19 @@ SERVING_LABEL = f"{GROUP}/serving"  # "false" on a pod that only shows a new rev
 WAKE_ANNOTATION = f"{GROUP}/wake"  # a new value on a sleeping server's registry ConfigMap wakes the server
 RESERVED_PREFIX = "toolfleet."  # no spec may name such a Secret or ServiceAccount
 CA_CONFIG_MAP = "toolfleet.ca"  # in every namespace with a resource, under the key `ca.crt`
+
+
+class Ref(NamedTuple):
+    namespace: str
+    name: str
+
+    def __str__(self) -> str:
+        return f"{self.namespace}/{self.name}"
+
+    def near(self, reference: str) -> Ref:
+        """What `NAME` or `NAMESPACE/NAME` means in this object's spec."""
+        namespace, _, name = reference.rpartition("/")
+        return Ref(namespace or self.namespace, name)
 
 
 def pod_label(role: str) -> str:

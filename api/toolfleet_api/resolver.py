@@ -9,10 +9,9 @@ from toolfleet_api.agent import Agent, LanguageModel, Memory
 from toolfleet_api.config import Catalog, Grant, Names, Problem, matches
 from toolfleet_api.fields import seconds
 from toolfleet_api.grants import Fleet, Resource
-from toolfleet_api.names import CLI_ACCOUNT
+from toolfleet_api.names import CLI_ACCOUNT, Ref
 from toolfleet_api.pod import KeyRef
 from toolfleet_api.server import MCPServer, ServerSpec
-from toolfleet_api.workload import Ref
 
 
 class Site(Protocol):

@@ -1,30 +1,17 @@
 """What an MCPServer and an Agent have in common."""
 
-from typing import Annotated, ClassVar, Literal, NamedTuple
+from typing import Annotated, ClassVar, Literal
 
 from pydantic import AfterValidator, ConfigDict, Field
 
 from toolfleet_api import egress
 from toolfleet_api.fields import FreeForm, Globs, Model, Name, Quantity, Rule, Url, exactly_one
-from toolfleet_api.names import GROUP
+from toolfleet_api.names import GROUP, Ref
 from toolfleet_api.pod import KeyRef, PodFields
 from toolfleet_api.text import LABEL
 
 API_VERSION = f"{GROUP}/v1alpha1"
 NAME_PATTERN = "^[a-z]([-a-z0-9]{0,48}[a-z0-9])?$"
-
-
-class Ref(NamedTuple):
-    namespace: str
-    name: str
-
-    def __str__(self) -> str:
-        return f"{self.namespace}/{self.name}"
-
-    def near(self, reference: str) -> "Ref":
-        """What `NAME` or `NAMESPACE/NAME` means in this object's spec."""
-        namespace, _, name = reference.rpartition("/")
-        return Ref(namespace or self.namespace, name)
 
 
 class Oidc(Model):

@@ -8,7 +8,7 @@ from pathlib import Path
 from toolfleet_api import resolver
 from toolfleet_api.agent import Agent
 from toolfleet_api.config import Json
-from toolfleet_api.workload import Ref
+from toolfleet_api.names import Ref
 from toolfleet_cli.endpoint import Endpoint
 from toolfleet_cli.fleet import KINDS, Fleet, Role, Standing
 from toolfleet_cli.machine import Machine

@@ -9,8 +9,8 @@ from urllib.parse import quote
 from toolfleet_api import config
 from toolfleet_api.agent import Agent
 from toolfleet_api.grants import Resource
+from toolfleet_api.names import Ref
 from toolfleet_api.server import MCPServer
-from toolfleet_api.workload import Ref
 from toolfleet_cli.endpoint import Endpoint, token_digest
 from toolfleet_cli.manifests import Key, key_of
 from toolfleet_cli.ports import free_port

@@ -13,9 +13,8 @@ from pydantic import BaseModel, ValidationError
 from toolfleet_api.agent import Agent
 from toolfleet_api.config import Json
 from toolfleet_api.grants import Resource
-from toolfleet_api.names import GROUP
+from toolfleet_api.names import GROUP, Ref
 from toolfleet_api.server import MCPServer
-from toolfleet_api.workload import Ref
 from toolfleet_cli.files import label
 from toolfleet_cli.terminal import Failure
 

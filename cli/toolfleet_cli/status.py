@@ -6,8 +6,8 @@ from dataclasses import asdict
 
 from toolfleet_api import grants
 from toolfleet_api.fields import wire_name
+from toolfleet_api.names import Ref
 from toolfleet_api.text import one_line
-from toolfleet_api.workload import Ref
 from toolfleet_cli.fleet import Fleet, Standing
 from toolfleet_cli.terminal import show, show_json, show_table, tell
 

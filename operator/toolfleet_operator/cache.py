@@ -8,8 +8,7 @@ from typing import NamedTuple
 import msgspec
 
 from toolfleet_api.config import Json, digest
-from toolfleet_api.names import GROUP, pod_label
-from toolfleet_api.workload import Ref
+from toolfleet_api.names import GROUP, Ref, pod_label
 from toolfleet_operator import drift
 from toolfleet_operator.kinds import CONFIG_MAP, MANAGED_BY, RESOURCES, SECRET, Key, Kind
 

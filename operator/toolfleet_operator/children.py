@@ -1,8 +1,7 @@
 """Makes the cluster's objects what the builders say, with no request when they already are."""
 
 from toolfleet_api.config import Json, digest
-from toolfleet_api.names import GROUP
-from toolfleet_api.workload import Ref
+from toolfleet_api.names import GROUP, Ref
 from toolfleet_operator import drift
 from toolfleet_operator.cache import Cache, owner_of, ref_of, trimmed
 from toolfleet_operator.kinds import BY_NAME, MANAGED_BY, POD, Key, Kind

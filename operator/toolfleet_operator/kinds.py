@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
-from toolfleet_api.names import GROUP
-from toolfleet_api.workload import API_VERSION, Ref
+from toolfleet_api.names import GROUP, Ref
+from toolfleet_api.workload import API_VERSION
 
 MANAGED_BY = {f"{GROUP}/managed": "true"}
 _OURS = f"{GROUP}/managed=true"

@@ -10,8 +10,8 @@ from toolfleet_api.agent import Agent
 from toolfleet_api.config import Egress, Install, Json, Ticket
 from toolfleet_api.egress import HostRoute, Internet, NetworkRoute, Route, ServiceRoute
 from toolfleet_api.grants import Resource
+from toolfleet_api.names import Ref
 from toolfleet_api.server import MCPServer
-from toolfleet_api.workload import Ref
 from toolfleet_operator.build.network_policy import pods_in, tcp
 from toolfleet_operator.site import ClusterSite
 

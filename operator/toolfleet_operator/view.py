@@ -10,8 +10,8 @@ from toolfleet_api import grants, names, resolver
 from toolfleet_api.agent import Agent
 from toolfleet_api.config import Catalog, Json
 from toolfleet_api.grants import Fleet, Resource
+from toolfleet_api.names import Ref
 from toolfleet_api.server import MCPServer
-from toolfleet_api.workload import Ref
 from toolfleet_operator import revisions
 from toolfleet_operator.cache import Cache, owner_of
 from toolfleet_operator.kinds import AGENT, CONFIG_MAP, DEPLOYMENT, REVISION, SERVER, Key, Kind

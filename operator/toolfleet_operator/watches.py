@@ -8,7 +8,7 @@ from typing import Any
 import kopf
 
 from toolfleet_api.config import Names
-from toolfleet_api.workload import Ref
+from toolfleet_api.names import Ref
 from toolfleet_operator.cache import Cache, ref_of
 from toolfleet_operator.kinds import WATCHED, Kind
 from toolfleet_operator.kube import Kube

@@ -9,9 +9,9 @@ from msgspec.structs import replace
 from toolfleet_api import egress, grants, names
 from toolfleet_api.config import TLS_FILE, Config, Json, Problem, digest, pack
 from toolfleet_api.grants import Resource
-from toolfleet_api.names import CLI_ACCOUNT
+from toolfleet_api.names import CLI_ACCOUNT, Ref
 from toolfleet_api.text import one_line
-from toolfleet_api.workload import Ref, Storage
+from toolfleet_api.workload import Storage
 from toolfleet_operator import references, routes
 from toolfleet_operator.build import lasting, metadata, secret
 from toolfleet_operator.build.deployment import RELEASE, budget, deployment

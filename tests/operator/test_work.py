@@ -4,7 +4,7 @@ import asyncio
 from collections import Counter
 
 from tests.support import eventually
-from toolfleet_api.workload import Ref
+from toolfleet_api.names import Ref
 from toolfleet_operator import watches
 from toolfleet_operator.cache import Cache
 from toolfleet_operator.kinds import SERVICE, Key
