@@ -231,7 +231,7 @@ class GatewayConfig(Config, frozen=True, kw_only=True):
     max_processes: int = 8
     timeout: float = 300
     rules: tuple[ToolRule, ...] = ()
-    baselines: dict[str, Baseline] = {}  # by revision; a gateway's own is in $TOOLFLEET_REVISION
+    baseline: Baseline | None = None
     lock_file: str | None = None  # the package versions that the installer chose
 
 

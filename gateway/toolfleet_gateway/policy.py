@@ -1,7 +1,6 @@
 """What the config says about each tool, and what a caller may see."""
 
 import functools
-import os
 import re
 import weakref
 from fnmatch import fnmatchcase
@@ -10,7 +9,7 @@ from urllib.parse import unquote
 import msgspec
 from msgspec import Raw
 
-from toolfleet_api.config import Baseline, GatewayConfig, Json, ToolRule, enabled
+from toolfleet_api.config import GatewayConfig, Json, ToolRule, enabled
 from toolfleet_api.text import one_line
 from toolfleet_gateway.listings import Listing
 from toolfleet_gateway.validation import Checker
@@ -60,19 +59,13 @@ class Plan:
 
 class Policy:
     def __init__(self, config: GatewayConfig) -> None:
-        self._config = config
-        self._baseline = _baseline(config)
-        self._accepted: dict[str, Json] = (
-            {tool["name"]: tool for tool in self._baseline.tools} if self._baseline else {}
-        )
+        self._config, self._baseline = config, config.baseline
+        self._accepted = {tool["name"]: tool for tool in config.baseline.tools} if config.baseline else {}
         self._plans: weakref.WeakKeyDictionary[Listing, dict[str, Plan | None]] = weakref.WeakKeyDictionary()
 
     def same_as(self, config: GatewayConfig) -> bool:
-        return (config.rules, config.timeout, _baseline(config)) == (
-            self._config.rules,
-            self._config.timeout,
-            self._baseline,
-        )
+        own = self._config
+        return (config.rules, config.timeout, config.baseline) == (own.rules, own.timeout, own.baseline)
 
     def plan(self, tools: Listing, name: str) -> Plan | None:
         """None for a tool that is hidden, or not there."""
@@ -92,7 +85,3 @@ class Policy:
 
         changes = breaking([accepted] if accepted else [], [live], pin_descriptions=self._baseline.pin_descriptions)
         return one_line(changes[0].description) if changes else None
-
-
-def _baseline(config: GatewayConfig) -> Baseline | None:
-    return config.baselines.get(os.environ.get("TOOLFLEET_REVISION", ""))

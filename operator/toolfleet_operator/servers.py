@@ -95,7 +95,7 @@ def _gateway_config(ctx: Context, server: MCPServer, revision: Revision) -> conf
     baseline = config.Baseline(tools=revision.tools, pin_descriptions=server.spec.upgrades.pin_descriptions)
     return replace(
         resolver.gateway_config(server, ctx.fleet, ctx.site, config.Launched(directory=server_pod.RUN)),
-        baselines={} if revision.catalog is None else {revision.id: baseline},
+        baseline=None if revision.catalog is None else baseline,
         lock_file=server_pod.LOCK_FILE if server.spec.uvx or server.spec.npx else None,
     )
 

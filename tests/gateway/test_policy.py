@@ -120,12 +120,11 @@ async def test_results_are_cached_on_request_and_never_across_callers(start):
     assert [await count(ann), await count(ann)] == [7, 8]
 
 
-async def test_only_a_tool_that_breaks_its_baseline_is_withheld(start, monkeypatch):
-    monkeypatch.setenv("TOOLFLEET_REVISION", "one")
+async def test_only_a_tool_that_breaks_its_baseline_is_withheld(start):
     gateway = await start(isolation="shared")
     client = await gateway.client()
     tools, digest = (await client.request("tools/list"))["tools"], gateway.service.report.catalog
-    gateway.change(baselines={"one": Baseline(tools=tools), "two": Baseline(tools=[], pin_descriptions=True)})
+    gateway.change(baseline=Baseline(tools=tools))
     await client.call("define", name="added")
     await client.call("define", name="mirror", schema={"type": "object", "required": ["key"]})
     error = await refusal(client.call("mirror", key=1))
@@ -134,7 +133,7 @@ async def test_only_a_tool_that_breaks_its_baseline_is_withheld(start, monkeypat
     assert set(await client.names()) == {tool["name"] for tool in tools} - {"mirror"} | {"added"}
     await eventually(lambda: gateway.service.report.catalog != digest)
     assert gateway.service.report.ready
-    gateway.change(baselines={"one": Baseline(tools=tools, pin_descriptions=True)})
+    gateway.change(baseline=Baseline(tools=tools, pin_descriptions=True))
     assert "withheld" in str(await refusal(client.call("added")))
-    gateway.change(baselines={})
+    gateway.change(baseline=None)
     assert await client.call("mirror", key=1) == "mirror"

@@ -30,7 +30,7 @@ def template(server: MCPServer, revision: Revision, settings: Settings, content:
     longest = max(seconds(timeout) for timeout in (spec.timeout, *(tool.timeout for tool in spec.tools)) if timeout)
     parts: Json = {
         "containers": [
-            _gateway(server, revision, settings),
+            _gateway(server, settings),
             *([] if spec.url else [_server(server, revision, settings)]),
         ],
         "terminationGracePeriodSeconds": _HTTP_GRACE if spec.port else pod.grace(longest),
@@ -54,7 +54,7 @@ def candidate(server: MCPServer, template: Json) -> Json:
     return obj | {"spec": template["spec"] | {"terminationGracePeriodSeconds": 2}}
 
 
-def _gateway(server: MCPServer, revision: Revision, settings: Settings) -> Json:
+def _gateway(server: MCPServer, settings: Settings) -> Json:
     spec = server.spec
     gateway: Json = containers.host_part(server, "toolfleet_gateway", settings, keeps_tokens(server))
     gateway |= containers.image(None, server, settings) | {
@@ -62,7 +62,6 @@ def _gateway(server: MCPServer, revision: Revision, settings: Settings) -> Json:
         "resources": settings.workloads.gateway_resources,
         "securityContext": containers.hardened(GATEWAY_USER),
     }
-    gateway["env"].append({"name": "TOOLFLEET_REVISION", "value": revision.id})
     if spec.uvx or spec.npx:
         gateway["volumeMounts"].append(mount("packages", PACKAGES, readOnly=True))
     if not spec.url:
