@@ -23,6 +23,8 @@ from toolfleet_agent.servers import server_tools
 from toolfleet_api.config import Catalog, ServerTools
 
 LARGE = 5000
+# Past every limit on a query, with as many tokens and terms as a text can have.
+HUGE = [sentence * 1000 for sentence in ("查询火车票的余票信息" * 9 + "。", "get file list " + "+-" * 40 + ". ")]
 
 
 def load(data):
@@ -73,7 +75,8 @@ def costs(tools, tasks):
     _, embedding = timed(index.embed, known)
     _, adding = timed(lambda: build([*tools, ("new", tools[0][1])]).embed(known))
     queries = [timed(index.search, question)[1] * 1000 for question, _ in tasks]
-    return [len(tools), words, embedding, adding, statistics.median(queries), max(queries), resident_mib(os.getpid())]
+    times = statistics.median(queries), max(queries), max(timed(index.search, query)[1] * 1000 for query in HUGE)
+    return [len(tools), words, embedding, adding, *times, resident_mib(os.getpid())]
 
 
 def main(data):
@@ -90,8 +93,9 @@ def main(data):
 
     copies = [(f"{server}-{n // len(real)}", tool) for n, (server, tool) in zip(range(LARGE), itertools.cycle(real))]
     header = ["Tools", "Words indexed, s", "Embedded, s", "One tool added, s", "Median query, ms", "Slowest, ms"]
+    header += ["Huge query, ms", "Added MiB"]
     rows = [costs(tools, tasks) for tools in (real, copies)]
-    table("Search costs (target: 50 ms a query)", [*header, "Added MiB"], [[*row[:-1], row[-1] - idle] for row in rows])
+    table("Search costs (target: 50 ms a query)", header, [[*row[:-1], row[-1] - idle] for row in rows])
 
 
 if __name__ == "__main__":

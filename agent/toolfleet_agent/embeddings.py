@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import numpy.typing as npt
+from tokenizers import Tokenizer, Truncation
 
 Vectors = npt.NDArray[np.float32]
 
@@ -15,7 +16,8 @@ REPOSITORY = "Xenova/all-MiniLM-L6-v2"  # sentence-transformers' model as ONNX; 
 REVISION = "751bff37182d3f1213fa05d7196b954e230abad9"
 TOKENIZER, WEIGHTS = "tokenizer.json", "onnx/model_quantized.onnx"
 DIRECTORY_VARIABLE = "TOOLFLEET_SEARCH_MODEL"
-MAX_CHARACTERS = 2048  # the tokenizer keeps 128 tokens
+MAX_TOKENS = 128  # what the model was trained on
+_TOKEN_LENGTH = 16  # characters; more than tokens have on average
 
 
 def _from_hub(file: str) -> str:
@@ -33,18 +35,19 @@ class Embedder:
     def __init__(self) -> None:
         os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # it is on by default, and must be off before the import
         import onnxruntime
-        from tokenizers import Tokenizer
 
         self._tokenizer = Tokenizer.from_file(_path(TOKENIZER)).compile()
         options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = (
-            1  # the default is a thread for each of the node's cores, whatever the pod's limit
-        )
+        options.intra_op_num_threads = 1  # the default is one for each of the node's cores, whatever the pod's limit
         self._session = onnxruntime.InferenceSession(_path(WEIGHTS), options, ["CPUExecutionProvider"])
 
-    def __call__(self, text: str) -> Vectors:
-        """One text at a time: in a batch, quantisation would let each vector depend on its neighbours."""
-        ids = np.array([self._tokenizer.encode(text[:MAX_CHARACTERS], padding=None).ids], np.int64)
+    def __call__(self, text: str, tokens: int = MAX_TOKENS) -> Vectors:
+        """Reads only the first `tokens`, since its time grows with them.
+
+        One text at a time: in a batch, quantisation would let each vector depend on its neighbours.
+        """
+        encoded = self._tokenizer.encode(text[: tokens * _TOKEN_LENGTH], padding=None, truncation=Truncation(tokens))
+        ids = np.array([encoded.ids], np.int64)
         inputs = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": np.zeros_like(ids)}
         vector: Vectors = self._session.run(None, inputs)[0][0].mean(axis=0)
         vector /= np.linalg.norm(vector)

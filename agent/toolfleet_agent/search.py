@@ -22,6 +22,9 @@ from toolfleet_api.text import one_line
 MAX_TEXT = 4000  # characters of a description or a query that count
 WORDS_WEIGHT = 0.2
 NAME_WEIGHT = 0.5
+# These two bound a query's time: the tokens that the model reads of it, and again of its sentences together,
+# and the terms that are looked up.
+QUERY_TOKENS, QUERY_TERMS = 80, 1000
 _SENTENCES, _SPLIT_TEXT = 6, 600  # how many sentences, from how many characters, are also ranked for alone
 _SENTENCE_END = re.compile(r"(?<=[.?!;])\s+|[\n\u3002\uff01\uff1b\uff1f]+")
 _CACHED = 20_000  # vectors in a cache file
@@ -102,19 +105,21 @@ class SearchIndex:
         query, vectors = query.strip()[:MAX_TEXT], self._vectors
         if not self._texts or not query:
             return []
-        scores = self._scores(query, vectors)
+        scores = self._scores(query, QUERY_TOKENS, vectors)
         # A task of several sentences needs several tools, each of which may suit only one sentence.
-        sentences = [part for part in _SENTENCE_END.split(query[:_SPLIT_TEXT]) if len(_terms(part)) > 1]
+        sentences = [part for part in _SENTENCE_END.split(query[:_SPLIT_TEXT]) if len(_terms(part)) > 1][:_SENTENCES]
         if len(sentences) > 1:
-            scores += np.max([self._scores(part, vectors) for part in sentences[:_SENTENCES]], axis=0)
+            scores += np.max(
+                [self._scores(part, QUERY_TOKENS // len(sentences), vectors) for part in sentences], axis=0
+            )
         best = np.argsort(-scores, kind="stable")[: max(limit, 0)]
         return [(int(index), float(scores[index])) for index in best if vectors is not None or scores[index] > 0]
 
-    def _scores(self, text: str, vectors: Vectors | None) -> Vectors:
-        words: Vectors = self._words.get_scores(_terms(text) or ["?"])
+    def _scores(self, text: str, tokens: int, vectors: Vectors | None) -> Vectors:
+        words: Vectors = self._words.get_scores(_terms(text)[:QUERY_TERMS] or ["?"])
         if vectors is None:
             return words
-        meaning = np.einsum("ij,j", vectors, embeddings.embedder()(text))  # BLAS would start threads
+        meaning = np.einsum("ij,j", vectors, embeddings.embedder()(text, tokens))  # BLAS would start threads
         foreign = sum(len(word[1] or "") for word in _WORD.finditer(text)) / len(text)
         weight = WORDS_WEIGHT + foreign * (1 - 2 * WORDS_WEIGHT)  # the model knows English, and little else
         return weight * _standardised(words) + (1 - weight) * _standardised(meaning)
