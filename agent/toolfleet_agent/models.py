@@ -6,7 +6,8 @@ import time
 from collections.abc import Awaitable, Callable
 
 from toolfleet_agent import metrics
-from toolfleet_agent.providers.base import Model, ModelFailed, OnText, Prompt, Reply
+from toolfleet_agent.providers.base import Model, ModelFailed, Prompt, Reply
+from toolfleet_agent.providers.streams import OnText
 from toolfleet_agent.providers.thrift import defer_openai_types
 from toolfleet_api.config import AgentConfig, Host, ModelConfig, digest
 from toolfleet_runtime import tls, tracing

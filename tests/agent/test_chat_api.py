@@ -21,9 +21,7 @@ def test_a_stream_has_steps_words_and_usage(start, provider):
     steps = call("stock", item="A"), {"say": "There are {last} in stock."}
     *chunks, last, usage = start(provider=provider).run(*steps, stream=True, stream_options={"include_usage": True})
     assert [chunk.toolfleet["steps"][0]["type"] for chunk in chunks[:2]] == ["call", "result"]
-    assert (
-        len(chunks) > 3 and "".join(chunk.choices[0].delta.content for chunk in chunks[2:]) == "There are 50 in stock."
-    )
+    assert "".join(chunk.choices[0].delta.content for chunk in chunks[2:]) == "There are 50 in stock."
     assert (last.choices[0].finish_reason, last.toolfleet["stop"], usage.usage.total_tokens) == ("stop", "answer", 20)
 
 

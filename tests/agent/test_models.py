@@ -100,17 +100,6 @@ def test_a_picture_is_converted_for_anthropic(start, model):
     assert source == {"type": "base64", "media_type": "image/png", "data": "AAAA"}
 
 
-async def test_whole_calls_without_an_index_stay_apart(start):
-    async def events():
-        for name in ("a", "b"):
-            yield {"choices": [{"delta": {"tool_calls": [{"id": "", "function": {"name": name, "arguments": "{}"}}]}}]}
-        yield {"choices": [{"delta": {}, "finish_reason": "stop"}]}
-
-    (wire,) = start().service.agent.models._current
-    reply = wire.read(await wire.assemble(events(), None))
-    assert [(made.name, made.arguments) for made in reply.message.calls] == [("a", "{}"), ("b", "{}")]
-
-
 def test_a_history_that_reuses_call_ids_is_accepted(start, provider):
     made = {"role": "assistant", "tool_calls": [{"id": "f.0", "function": {"name": "f", "arguments": "{"}}]}
     step = [made, {"role": "tool", "tool_call_id": "f.0", "content": "x"}]

@@ -1,13 +1,13 @@
 """Anthropic's Messages API."""
 
 from collections import defaultdict
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 
 import anthropic
 
 from toolfleet_agent.messages import Call, Message, to_json
 from toolfleet_agent.names import legal
-from toolfleet_agent.providers.base import Model, ModelFailed, OnText, Prompt, Reply
+from toolfleet_agent.providers.base import Model, ModelFailed, Prompt, Reply
 from toolfleet_api.config import Json
 
 MAX_TOKENS = 8192  # the API has no default
@@ -58,7 +58,7 @@ class Anthropic(Model):
         # The API refuses empty text. Without the user's turn, it would carry on with its own last answer.
         return blocks or ([{"type": "text", "text": "(empty)"}] if message.role == "user" else [])
 
-    async def assemble(self, events: AsyncIterator[Json], on_text: OnText) -> Json:
+    async def assemble(self, events: AsyncIterator[Json], say: Callable[[str], None]) -> Json:
         response: Json = {}
         blocks: dict[int, Json] = {}
         pieces: dict[tuple[int, str], list[str]] = defaultdict(list)
@@ -71,7 +71,7 @@ class Anthropic(Model):
                 for key in event["delta"].keys() & {"text", "thinking", "signature", "partial_json"}:
                     pieces[event["index"], key].append(event["delta"][key])
                 if text := event["delta"].get("text"):
-                    await on_text(text)
+                    say(text)
             elif event["type"] == "message_delta":
                 counted = {key: value for key, value in (event.get("usage") or {}).items() if value is not None}
                 response |= event["delta"] | {"usage": response.get("usage", {}) | counted}
@@ -89,13 +89,12 @@ class Anthropic(Model):
             if b["type"] == "tool_use"
         ]
         thinks = calls and any(block["type"] not in ("text", "tool_use") for block in blocks)
+        layout = [{"type": "tool_use"} if block["type"] == "tool_use" else block for block in blocks]
         message = Message(
             role="assistant",
             text="".join(block["text"] for block in blocks if block["type"] == "text"),
             calls=calls,
-            native={"content": [{"type": "tool_use"} if b["type"] == "tool_use" else b for b in blocks]}
-            if thinks
-            else {},
+            native={"content": layout} if thinks else {},
             author=self.author,
         )
         stop = _STOPS.get(response.get("stop_reason") or "", "answer")

@@ -1,11 +1,10 @@
 """What the providers share. Their SDKs send and retry; we write and read the bodies, which is far cheaper."""
 
-import asyncio
 import contextlib
 import os
 import ssl
 from abc import ABC, abstractmethod
-from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
 from dataclasses import dataclass
 from types import ModuleType
 from typing import Any, ClassVar, NamedTuple
@@ -14,18 +13,16 @@ from urllib.parse import parse_qsl
 import httpx2
 import msgspec
 
-from toolfleet_agent.messages import Message, to_json
+from toolfleet_agent.messages import Message
+from toolfleet_agent.providers.streams import OnText, Stream
 from toolfleet_agent.schemas import Provider
 from toolfleet_api.config import Json, ModelConfig
 from toolfleet_api.text import one_line
 from toolfleet_runtime import audit, tracing
-from toolfleet_runtime.asgi import MAX_MESSAGE
 
-OnText = Callable[[str], Awaitable[None]]
 _NO_KEY = "unused"  # the SDKs insist on a key, and local servers ignore it
 _CONNECT_TIMEOUT = 3
 _SILENCE = 600
-_DRAIN = 0.5
 
 
 @dataclass(slots=True)
@@ -78,7 +75,7 @@ class Model(ABC):
     def request(self, prompt: Prompt, stream: bool) -> Json: ...
 
     @abstractmethod
-    async def assemble(self, events: AsyncIterator[Json], on_text: OnText) -> Json:
+    async def assemble(self, events: AsyncIterator[Json], say: Callable[[str], None]) -> Json:
         """A stream, put together into what the response would have been without streaming."""
 
     @abstractmethod
@@ -92,15 +89,14 @@ class Model(ABC):
                 response = await self._client.post(self.path, cast_to=httpx2.Response, **sending)
                 return self.read(msgspec.json.decode(response.content))
             kind = self.sdk.AsyncStream[object]
-            stream = await self._client.post(self.path, cast_to=object, stream=True, stream_cls=kind, **sending)
-            async with stream, contextlib.aclosing(_events(stream.response)) as events:
-                return self.read(await self.assemble(events, on_text))
+            opened = await self._client.post(self.path, cast_to=object, stream=True, stream_cls=kind, **sending)
+            stream = Stream(opened.response, on_text)
+            async with opened, contextlib.aclosing(stream.events()) as events:
+                return self.read(await self.assemble(events, stream.say))
         except self.sdk.APIStatusError as error:
-            if error.status_code in (401, 403):  # such messages quote parts of the key
-                raise self._failed(
-                    f"HTTP {error.status_code}; check its apiKeySecretRef and the key's rights"
-                ) from None
-            raise self._failed(error.message) from None
+            denied = f"HTTP {error.status_code}; check its apiKeySecretRef and the key's rights"
+            # The provider's own words for a denial quote parts of the key.
+            raise self._failed(denied if error.status_code in (401, 403) else error.message) from None
         except (self.sdk.APIError, httpx2.HTTPError, OSError) as error:
             raise self._failed(str(error.__cause__ or "") or str(error)) from None
         except (ValueError, LookupError, TypeError, AttributeError) as error:
@@ -119,18 +115,3 @@ class Model(ABC):
 
     async def close(self) -> None:
         await self._client.close()
-
-
-async def _events(response: httpx2.Response) -> AsyncGenerator[Json]:
-    events = aiter(httpx2.EventSource(response, MAX_MESSAGE))
-    async for event in events:
-        if event.data.startswith("[DONE]"):
-            break
-        if event.data:
-            decoded = msgspec.json.decode(event.data)
-            if decoded.get("error"):
-                raise ConnectionError(to_json(decoded["error"]))
-            yield decoded
-    with contextlib.suppress(TimeoutError, httpx2.HTTPError):  # only a connection read to its end is used again
-        async with asyncio.timeout(_DRAIN):
-            await anext(events, None)

@@ -1,16 +1,18 @@
 """OpenAI's chat completions, as Azure, Gemini, Ollama, vLLM and llama.cpp speak them too."""
 
-from collections.abc import AsyncIterator
+from collections import defaultdict
+from collections.abc import AsyncIterator, Callable
+from typing import Any
 from urllib.parse import urlsplit
 
 import openai
 
 from toolfleet_agent.messages import Call, Message, to_json
-from toolfleet_agent.providers.base import Model, OnText, Prompt, Reply
+from toolfleet_agent.providers.base import Model, Prompt, Reply
 from toolfleet_api.config import Json
 
 # What some servers want back with a message that made calls.
-_ECHOED = ("extra_content", "reasoning_content", "reasoning_details")
+_ECHOED = frozenset(("extra_content", "reasoning_content", "reasoning_details"))
 _TOKEN_LIMITS = {"max_tokens", "max_completion_tokens"}
 _NEED_TOOLS = ("tool_choice", "parallel_tool_calls")
 
@@ -48,41 +50,33 @@ class OpenAI(Model):
             return {"role": message.role, "content": message.parts or message.text}
         own = message.author == self.author
         calls = [_call(call) | (call.native if own else {}) for call in message.calls]
-        return {"role": "assistant", "content": message.text or None, "tool_calls": calls} | (
-            message.native if own else {}
-        )
+        native = message.native if own else {}
+        return {"role": "assistant", "content": message.text or None, "tool_calls": calls} | native
 
-    async def assemble(self, events: AsyncIterator[Json], on_text: OnText) -> Json:
-        texts: list[str] = []
-        calls: list[Json] = []
-        by_index: dict[object, Json] = {}
-        message: Json = {}
+    async def assemble(self, events: AsyncIterator[Json], say: Callable[[str], None]) -> Json:
+        message = _Pieces()
+        calls: list[_CallPieces] = []
+        by_index: dict[object, _CallPieces] = {}
         finish = usage = None
         async for chunk in events:
             usage = chunk.get("usage") or usage
             for choice in chunk.get("choices") or ():
                 finish, delta = choice.get("finish_reason") or finish, choice.get("delta") or {}
-                if text := _text(delta):
-                    texts.append(text)
-                    await on_text(text)
-                _extend(message, delta)
+                message.add(text := _text(delta), delta)
+                if text:
+                    say(text)
                 for part in delta.get("tool_calls") or ():
                     call = by_index.get(part.get("index"))
-                    # Gemini gives each call whole, and the same index or none.
-                    if call is None or _begins_another(part, call):
-                        call = by_index[part.get("index")] = {"id": part.get("id"), "name": "", "pieces": []}
-                        calls.append(call)
+                    if call is None or call.ends_before(part):
+                        calls.append(call := _CallPieces(part.get("id")))
+                        by_index[part.get("index")] = call
                     function = part.get("function") or {}
-                    call["name"] = function.get("name") or call["name"]
-                    call["pieces"].append(_arguments(function))
-                    _extend(call, part)
+                    call.name = function.get("name") or call.name
+                    call.add(_arguments(function), part)
         if finish is None:
             raise ConnectionError("the stream ended before the answer did")
-        tool_calls = [
-            call | {"function": {"name": call["name"], "arguments": "".join(call["pieces"])}} for call in calls
-        ]
-        message |= {"content": "".join(texts), "tool_calls": tool_calls}
-        return {"choices": [{"message": message, "finish_reason": finish}], "usage": usage}
+        whole = {"content": message.text(), "tool_calls": [call.whole() for call in calls], **message.echoed()}
+        return {"choices": [{"message": whole, "finish_reason": finish}], "usage": usage}
 
     def read(self, response: Json) -> Reply:
         choice, usage = response["choices"][0], response.get("usage") or {}
@@ -111,12 +105,6 @@ def _call(call: Call) -> Json:
     return {"id": call.id, "type": "function", "function": {"name": call.legal_name(), "arguments": arguments}}
 
 
-def _begins_another(part: Json, call: Json) -> bool:
-    if part.get("id"):
-        return bool(part["id"] != call["id"])
-    return part.get("index") is None and bool((part.get("function") or {}).get("name"))
-
-
 def _text(wire: Json) -> str:
     content = wire.get("content") or wire.get("refusal") or ""
     return content if isinstance(content, str) else "".join(part.get("text", "") for part in content)
@@ -128,10 +116,48 @@ def _arguments(function: Json) -> str:
 
 
 def _echoed(wire: Json) -> Json:
-    return {key: wire[key] for key in _ECHOED if wire.get(key)}
+    return {key: value for key, value in wire.items() if key in _ECHOED and value}
 
 
-def _extend(whole: Json, delta: Json) -> None:
-    for key in _ECHOED:
-        if value := delta.get(key):
-            whole[key] = whole[key] + value if key in whole and not isinstance(value, dict) else value
+class _Pieces:
+    """A streamed message or call. It is joined once, at the end, so that its cost stays linear."""
+
+    def __init__(self) -> None:
+        self._texts: list[str] = []
+        self._echoes: dict[str, list[Any]] = defaultdict(list)
+
+    def add(self, text: str, delta: Json) -> None:
+        self._texts.append(text)
+        if not _ECHOED.isdisjoint(delta):
+            for key, value in _echoed(delta).items():
+                self._echoes[key].append(value)
+
+    def text(self) -> str:
+        return "".join(self._texts)
+
+    def echoed(self) -> Json:
+        return {key: _joined(values) for key, values in self._echoes.items()}
+
+
+class _CallPieces(_Pieces):
+    def __init__(self, call_id: str | None) -> None:
+        super().__init__()
+        self._id, self.name = call_id, ""
+
+    def ends_before(self, part: Json) -> bool:
+        """Gemini gives each call whole, and the same index or none."""
+        if part.get("id"):
+            return bool(part["id"] != self._id)
+        return part.get("index") is None and bool((part.get("function") or {}).get("name"))
+
+    def whole(self) -> Json:
+        return {"id": self._id, "function": {"name": self.name, "arguments": self.text()}, **self.echoed()}
+
+
+def _joined(values: list[Any]) -> object:
+    match values[0]:
+        case str():
+            return "".join(values)
+        case list():
+            return [item for value in values for item in value]
+    return values[-1]
