@@ -56,7 +56,8 @@ class Proxy:
             who = ticket.sub
             if method != "CONNECT":
                 raise TunnelRefused("405 Only CONNECT is served", None)
-            outside = await asyncio.wait_for(self._open(ticket, target, config), 20)
+            async with asyncio.timeout(20):
+                outside = await self._open(ticket, target, config)
         except (OSError, ValueError) as error:
             refusal = error if isinstance(error, TunnelRefused) else TunnelRefused(f"502 {error!r}", None)
             if who:
@@ -83,7 +84,8 @@ class Proxy:
             raise TunnelRefused(f"403 The host's address, {addresses[0]}, is not public", entry)
         for address in allowed[:-1]:
             try:
-                return await asyncio.wait_for(self._dial(name, address, port), 4)
+                async with asyncio.timeout(4):
+                    return await self._dial(name, address, port)
             except OSError:
                 continue
         return await self._dial(name, allowed[-1], port)

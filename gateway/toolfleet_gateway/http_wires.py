@@ -114,7 +114,8 @@ class Streamable(HttpWire):
             if origin is not None and not self._sink.awaits(origin) and not response.content.is_eof():
                 # The end of the body is worth a moment, since it frees the connection for the next call.
                 with contextlib.suppress(TimeoutError):
-                    await asyncio.wait_for(response.content.wait_eof(), 1)
+                    async with asyncio.timeout(1):
+                        await response.content.wait_eof()
                 return
 
     async def _get(self, events: Events, origin: int | None) -> bool:

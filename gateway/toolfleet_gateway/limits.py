@@ -49,7 +49,8 @@ class Admission:
             return body, size
         await self._reserve(size)
         try:
-            return await asyncio.wait_for(read_body(headers, receive), UPLOAD_TIMEOUT), size
+            async with asyncio.timeout(UPLOAD_TIMEOUT):
+                return await read_body(headers, receive), size
         except BaseException as error:
             self.release(size)
             if isinstance(error, TimeoutError):

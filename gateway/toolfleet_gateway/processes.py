@@ -162,7 +162,8 @@ class Child(Process):
             assert self._process
             with contextlib.suppress(ProcessLookupError, PermissionError, TimeoutError):
                 os.killpg(self._process.pid, number)
-                await asyncio.wait_for(self._process.wait(), KILL_AFTER)
+                async with asyncio.timeout(KILL_AFTER):
+                    await self._process.wait()
         if self._guard:
             with contextlib.suppress(ProcessLookupError):
                 self._guard.kill()

@@ -84,7 +84,8 @@ class Questions:
 
     async def _return(self, request_id: int | str | None, call: Call, answer: asyncio.Future[Message]) -> None:
         try:
-            said = await asyncio.wait_for(answer, PATIENCE)
+            async with asyncio.timeout(PATIENCE):
+                said = await answer
             await self.take_turn(call)
             self._link.wire.send(encode(Message("2.0", request_id, result=said.result, error=said.error)))
         except (RpcError, TimeoutError):

@@ -74,7 +74,6 @@ class Supervisor:
         self._revive()
         await asyncio.sleep(0.1)  # however often the server announces a change, or exits
         with contextlib.suppress(TimeoutError):
-            # Python 3.11's wait_for loses a cancellation that comes together with the event.
             async with asyncio.timeout(CHECK_EVERY * (1 if self.pool.upstream.beside else 3)):
                 await self._wake.wait()
 

@@ -100,7 +100,8 @@ async def _configure_proxy(kube: Kube, settings: Settings, keyring: Keyring) -> 
 async def policy_ignored(proxy_address: str) -> bool:
     """The proxy's NetworkPolicy shuts its canary port to everyone."""
     try:
-        _, writer = await asyncio.wait_for(asyncio.open_connection(proxy_address, egress.CANARY_PORT), 1)
+        async with asyncio.timeout(1):
+            _, writer = await asyncio.open_connection(proxy_address, egress.CANARY_PORT)
     except OSError:
         return False
     writer.close()

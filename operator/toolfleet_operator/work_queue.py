@@ -50,7 +50,8 @@ class WorkQueue:
             self._running.add(key)
             started, failures = time.monotonic(), self._failures.pop(key, 0)
             try:
-                await asyncio.wait_for(reconcile(key), DEADLINE)
+                async with asyncio.timeout(DEADLINE):
+                    await reconcile(key)
             except Exception:
                 log.log(logging.ERROR if failures else logging.DEBUG, "Reconciling %s failed.", key, exc_info=True)
                 self._failures[key] = failures + 1

@@ -68,7 +68,8 @@ class Admin:
         query = dict(parse_qsl(scope["query_string"].decode("latin-1")))
         if query.get("after") == self._version() and query.get("wait", "").isdecimal() and not self.stopping:
             with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(self.service.changed.wait(), int(query["wait"]))
+                async with asyncio.timeout(int(query["wait"])):
+                    await self.service.changed.wait()
         return State(
             version=self._version(),
             config=self.config_digest,

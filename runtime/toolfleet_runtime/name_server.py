@@ -152,7 +152,8 @@ async def _ask(server: str, name: str, kind: int) -> "dns.message.Message":
         for patience in (0.25, 0.25, 0.5, 0.5, 1, 2):
             channel.send(query.to_wire())
             try:
-                answer = dns.message.from_wire(await asyncio.wait_for(loop.sock_recv(channel, 65535), patience))
+                async with asyncio.timeout(patience):
+                    answer = dns.message.from_wire(await loop.sock_recv(channel, 65535))
             except TimeoutError:
                 continue
             if query.is_response(answer):

@@ -19,7 +19,8 @@ class TunnelRefused(OSError):
 async def read_head(reader: asyncio.StreamReader) -> tuple[str, dict[str, str]]:
     """The first line of an HTTP message, and its headers by lower-case name."""
     try:
-        head = await asyncio.wait_for(reader.readuntil(b"\r\n\r\n"), 30)
+        async with asyncio.timeout(30):
+            head = await reader.readuntil(b"\r\n\r\n")
     except (asyncio.IncompleteReadError, asyncio.LimitOverrunError):
         raise ConnectionError("the peer sent no HTTP header") from None
     first, *lines = head[:-4].decode("latin-1").split("\r\n")
@@ -45,8 +46,8 @@ async def _reach(proxy: str) -> Streams:
     address, _, port = proxy.rpartition(":")
     for attempt in range(_ATTEMPTS):
         with contextlib.suppress(OSError):
-            opening = asyncio.open_connection(address.strip("[]"), int(port))
-            return await asyncio.wait_for(opening, 0.25 + attempt / 20)
+            async with asyncio.timeout(0.25 + attempt / 20):
+                return await asyncio.open_connection(address.strip("[]"), int(port))
         await asyncio.sleep(0.05)
     raise ConnectionError(f"the egress proxy at {proxy} does not answer")
 
