@@ -56,6 +56,13 @@ class HttpWire(Wire):
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
 
+    async def _is_forgotten(self, headers: dict[str, str], url: URL | None = None) -> bool:
+        """A tool that has run may fail with the same status and words, and its call must not be sent again."""
+        with contextlib.suppress(Down):
+            async with self._remote.request("POST", headers | POSTING, _PING, url) as response:
+                return _disowns(response.status, await read_all(response))
+        return False
+
     def _refusal(self, response: ClientResponse, hint: str) -> RpcError:
         said = f"{self._remote.place} answered HTTP {response.status}"
         if response.status == 429:
@@ -91,20 +98,13 @@ class Streamable(HttpWire):
         raise Down("Unreachable", f"{self._remote.place} ended its response without an answer.", LOST)
 
     async def _error(self, response: ClientResponse, body: bytes) -> RpcError:
-        if self._session and _disowns(response.status, body) and await self._is_forgotten():
+        if self._session and _disowns(response.status, body) and await self._is_forgotten(self._headers()):
             self._sink.retire()
             return Stale()
         with contextlib.suppress(RpcError):
             if response.status not in (405, 429) and (message := parse(body)).jsonrpc and message.error:
                 return ServerError(message.error)
         return self._refusal(response, "If it speaks the older HTTP+SSE, set spec.transport to sse.")
-
-    async def _is_forgotten(self) -> bool:
-        """A tool that has run may fail with the same status and words, and its call must not be sent again."""
-        with contextlib.suppress(Down):
-            async with self._remote.request("POST", self._headers() | POSTING, _PING) as response:
-                return not response.ok and _disowns(response.status, await read_all(response))
-        return False
 
     async def _read(self, response: ClientResponse, events: Events, origin: int | None) -> None:
         async for chunk in response.content.iter_any():
@@ -183,9 +183,10 @@ class Sse(HttpWire):
             self._sink.ended(error if isinstance(error, Down) else Down("Unreachable", error.message))
 
     async def post(self, data: bytes, request_id: int | None, headers: dict[str, str]) -> None:
-        async with self._remote.request("POST", headers, data, await asyncio.shield(self._endpoint)) as response:
-            await read_all(response)
-            if response.status == 404 and self.version:
+        url = await asyncio.shield(self._endpoint)
+        async with self._remote.request("POST", headers, data, url) as response:
+            body = await read_all(response)
+            if self.version and _disowns(response.status, body) and await self._is_forgotten({}, url):
                 self._sink.retire()
                 raise Stale
             if not response.ok:

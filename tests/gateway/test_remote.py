@@ -170,6 +170,32 @@ async def test_a_call_is_sent_again_only_if_the_server_has_forgotten_the_session
     assert (await client.call("echo", text="again"), runs) == ("again", ["fails", "again"])
 
 
+async def test_the_same_holds_on_the_older_transport(start, site):
+    streams, runs = {}, []
+
+    async def handler(request):
+        if request.method == "GET":
+            stream = streams[name := str(time.monotonic())] = web.StreamResponse()
+            stream.content_type = "text/event-stream"
+            await stream.prepare(request)
+            await stream.write(f"event: endpoint\ndata: /post?{name}\n\n".encode())
+            await eventually(lambda: not request.transport or request.transport.is_closing())
+            return stream
+        message, stream = await request.json(), streams.get(request.query_string)
+        text = message["params"]["arguments"]["text"] if message["method"] == "tools/call" else None
+        runs.extend([text] if stream is not None and text else [])
+        if stream is None or text == "fails":
+            return web.Response(status=404)
+        if "id" in message:
+            await stream.write(f"data: {(await answer(request)).text}\n\n".encode())
+        return web.Response(status=202)
+
+    client = await (await start(upstream=Http(url=await site(handler), sse=True))).client()
+    assert ("404" in str(await refusal(client.call("echo", text="fails"))), runs) == (True, ["fails"])
+    streams.clear()
+    assert (await client.call("echo", text="again"), runs) == ("again", ["fails", "again"])
+
+
 class Provider:
     """A token endpoint that rotates refresh tokens, and the server that takes its access tokens."""
 
