@@ -1,4 +1,6 @@
 import json
+import re
+import shlex
 
 import pytest
 import yaml
@@ -117,13 +119,58 @@ def test_a_credential_moves_to_a_secret_and_is_printed_only_on_request(settings)
     [
         {"url": f"https://a.example/mcp?api_key={PLANTED}"},
         {"url": f"https://a.example/s/{PLANTED}{PLANTED}/mcp"},
+        {"url": f"https://a.example/${{PASS:-{PLANTED}}}"},
+        {"url": f"https://me:a/{PLANTED}@a.example"},
+        {"url": f"https://me:{PLANTED}#a@a.example"},
         line(f"uvx --from git+https://{PLANTED}@a.example/r.git x"),
     ],
 )
 def test_a_credential_for_which_no_secret_can_stand_leaves_only_that_server_out(settings):
     objects, result = run({"mcpServers": {"bad": settings, "good": line("uvx a")}})
     assert [found["metadata"]["name"] for found in objects] == ["good"]
-    assert "seems to hold a credential" in result.stderr and PLANTED not in result.output
+    assert re.search("Left out: its .* seems to", result.stderr) and PLANTED not in result.output
+
+
+WORD_IN_ARGUMENTS = [
+    *("--password horse", "--password -horse", "--db.password=horse", "--dbpass horse", "-P horse", "-phorse"),
+    *("-u me:horse", "set password horse", "/password:horse", "--app-password /horse", "--x=${DB_PASS:-horse}"),
+    *("'host=db password=horse'", "Server=x;Pwd=horse", "redis://:horse@db", "postgres://me:a/horse@db/x"),
+    *("'postgres://me:my horse@db'", "jdbc:oracle:thin:me/horse@//db/x", "DBPASS=horse"),
+]
+PASSWORD_NAMES = ["DB_PASS", "DB_PWD", "DBPASS", "MYSQLPWD", "adminPw", "smtpPassValue", "DB_PSW", "API_TOKENS"]
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        *({"command": "npx", "args": ["a", *shlex.split(words)]} for words in WORD_IN_ARGUMENTS),
+        *(line("npx a", env={name: "horse"}) for name in PASSWORD_NAMES),
+        line("npx a", env={"X": "${DB_PASS:-horse}"}),
+        {"command": "sh", "args": ["-c", "cd x && mysql -phorse"]},
+    ],
+)
+def test_a_password_that_is_a_plain_word_moves_to_a_secret_too(settings):
+    assert "horse" not in imported(settings)[1].output
+    (secret, _), _ = run({"mcpServers": {"s": settings}}, "--with-secrets")
+    assert "horse" in json.dumps(secret["stringData"])
+
+
+@pytest.mark.parametrize("user", ["me:horse", ":horse"])
+def test_the_password_of_a_remote_server_becomes_a_header(user):
+    spec, result = imported({"url": f"https://{user}@a.example/mcp"})
+    assert spec["headers"] == [{"name": "Authorization", "value": "Basic "} | reference("AUTHORIZATION")]
+    assert "horse" not in result.output
+
+
+@pytest.mark.parametrize("mount", ["-v //me:horse@host/share:/x", "--mount type=volume,volume-opt=o=password=horse"])
+def test_the_note_on_a_mount_leaves_out_its_password(mount):
+    _, result = imported(line(f"docker run {mount} a"))
+    assert "The mount" in result.stderr and "horse" not in result.output
+
+
+def test_what_only_looks_like_a_password_stays_in_place():
+    words = "-port 80 -p 80 --bypass x --password-file /x --no-password --verbose auth serve http://h:80/@x -t stdio"
+    assert imported(line(f"npx a {words}"))[0]["args"] == words.split()
 
 
 def test_a_url_whose_password_is_a_placeholder_needs_only_that_password():
@@ -142,8 +189,13 @@ def test_a_bridge_names_the_options_and_variables_that_it_loses():
     assert PLANTED not in result.output
 
 
-def test_a_path_in_the_home_directory_is_named_as_local():
-    assert "The path ${HOME}/notes is on this machine" in imported(line("npx a ${HOME}/notes"))[1].stderr
+def test_places_on_this_machine_are_filled_in_and_need_no_secret(monkeypatch):
+    monkeypatch.setenv("HOME", "/home/ada")
+    command = "serve ${HOME} --in=${env:HOME}/notes ${userHome}${/}x ${workspaceFolder}/y"
+    spec, result = imported(line(command, env={"HOME": "${HOME}", "DATA": "${HOME}"}, cwd="${workspaceFolder}"))
+    assert spec["args"] == ["/home/ada", "--in=/home/ada/notes", "/home/ada/x", "./y"]
+    assert (spec["env"], spec["workingDir"]) == ([{"name": "DATA", "value": "/home/ada"}], ".")
+    assert "The path /home/ada/notes is on this machine" in result.stderr and "Secret" not in result.output
 
 
 def test_names_become_valid_and_stay_distinct():

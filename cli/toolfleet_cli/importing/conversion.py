@@ -8,11 +8,11 @@ from toolfleet_api import egress
 from toolfleet_api.config import Json
 from toolfleet_cli.importing import credentials
 from toolfleet_cli.importing.entry import CannotImport, Entry
+from toolfleet_cli.importing.placeholders import PLACEHOLDER, filled
 
-# `${NAME}`, `${NAME:-default}`, `${env:NAME}` and `${input:id}`
-_PLACEHOLDER = re.compile(r"\$\{(?:env:|input:)?([-\w.]+)(?::-([^}$]*))?\}")
-_OPEN_PASSWORD = re.compile(rf"(://[^/\s:@]*):{_PLACEHOLDER.pattern}@")  # a URL with a placeholder for its password
+_OPEN_PASSWORD = re.compile(rf"(://[^/\s:@]*):{PLACEHOLDER.pattern}@")  # a URL with a placeholder for its password
 _LOOPBACK = re.compile(r"\b(localhost|127\.0\.0\.1|0\.0\.0\.0|host\.docker\.internal)\b|\[::1\]")
+_PROVIDED = ("HOME", "PATH")  # a server has its own, so `"HOME": "${HOME}"` needs no counterpart
 _FIRST = ("image", "uvx", "npx", "url", "command", "args")
 
 
@@ -27,41 +27,44 @@ class Conversion:
     def spec(self) -> Json:
         entry = self._entry
         spec = entry.spec | (self._remote(entry.url) if entry.url else self._process())
-        spec = {key: spec[key] for key in (*_FIRST, *spec) if spec.get(key)}
-        if entry.url:
-            spec.pop("workingDir", None)
-        return spec
+        return {key: spec[key] for key in (*_FIRST, *spec) if spec.get(key)}
 
     def _remote(self, url: str) -> Json:
-        url, headers = _with_defaults(url), self._entry.headers
-        if _PLACEHOLDER.search(url) or "{" in url:
+        url, headers = self._filled(url), self._entry.headers
+        if PLACEHOLDER.search(url) or "{" in url:
             raise CannotImport("its URL has a variable; fill that in, and import again.")
         parts = urlsplit(url)
-        if parts.username:
-            pair = f"{unquote(parts.username)}:{unquote(parts.password or '')}"
+        if ":" in parts.netloc and re.search("[^/]@", url.partition(parts.netloc)[2]):
+            raise CannotImport(
+                "its URL seems to have a password with /, ? or # in it; write those as %2F, %3F and %23."
+            )
+        if parts.username or parts.password:
+            pair = f"{unquote(parts.username or '')}:{unquote(parts.password or '')}"
             headers = {"Authorization": f"Basic {base64.b64encode(pair.encode()).decode()}"} | headers
+        declared = url in self._entry.secret and "@" not in parts.netloc
         url = parts._replace(netloc=parts.netloc.rpartition("@")[2], fragment="").geturl()
-        self._check_public("URL", f"{parts.path}?{parts.query}")
+        self._check_public("URL", f"{parts.path}?{parts.query}", known=declared)
         self._note_place(url)
         if not headers:
             self.notes.append("If it asks for a sign-in, add spec.headers or spec.oauth.")
-        return {"url": url, "headers": [self._header(name, value) for name, value in headers.items()]}
+        return {"url": url, "headers": [self._header(*header) for header in headers.items()], "workingDir": None}
 
     def _header(self, name: str, value: str) -> Json:
-        value = _with_defaults(value)
-        if not (_PLACEHOLDER.search(value) or self._is_secret(name, value)):
+        value = self._filled(value)
+        if not (PLACEHOLDER.search(value) or self._is_secret(name, value)):
             return {"name": name, "value": value}
         scheme = re.match(r"((Bearer|Basic|Token) +)?", value, re.IGNORECASE)
         assert scheme
         rest = value[scheme.end() :]
-        whole = _PLACEHOLDER.fullmatch(rest)
-        key = self._keep(whole[1] if whole else name, None if _PLACEHOLDER.search(rest) else rest)
+        whole = PLACEHOLDER.fullmatch(rest)
+        key = self._keep(whole[1] if whole else name, None if PLACEHOLDER.search(rest) else rest)
         return {"name": name} | ({"value": scheme[0]} if scheme[0] else {}) | {"secretKeyRef": self._reference(key)}
 
     def _process(self) -> Json:
         entry, spec = self._entry, self._entry.spec
         for name, value in entry.env.items():
-            self._variable(name, _with_defaults(value))
+            if not (name in _PROVIDED and (whole := PLACEHOLDER.fullmatch(value)) and whole[1] == name):
+                self._variable(name, self._filled(value))
         source = spec.get("uvx") or spec.get("npx") or {}
         for package in [source["package"], *source.get("with", [])] if source else []:
             self._check_public("package", re.sub(r"[@#][0-9a-f]{7,40}$", "", package) if "://" in package else "")
@@ -77,6 +80,7 @@ class Conversion:
             self.notes.append("Local mode runs no image; it would need spec.command.")
         if source and spec.pop("workingDir", None):
             self.notes.append("Its working directory does not carry over.")
+        made["workingDir"] = filled(spec.get("workingDir") or "")
         made["command"] = [self._word("", word, 0) for word in spec.get("command", [])]
         before = ["", *entry.words]
         made["args"] = [self._word(before[at], word, at + 1) for at, word in enumerate(entry.words)]
@@ -84,45 +88,46 @@ class Conversion:
         return made | {"env": list(self._env.values())}
 
     def _variable(self, name: str, value: str) -> None:
-        if _PLACEHOLDER.fullmatch(value) and not credentials.is_path(value):
+        if PLACEHOLDER.fullmatch(value) and not credentials.is_path(value):
             self._from_secret(name, None)
         elif self._is_secret(name, value):
-            self._from_secret(name, None if _PLACEHOLDER.search(value) else value)
+            self._from_secret(name, None if PLACEHOLDER.search(value) else value)
         else:
             self._env[name] = {"name": name, "value": self._literal(value)}
 
     def _word(self, before: str, word: str, position: int) -> str:
         """A credential in an argument reaches it through a variable."""
-        word = _with_defaults(word)
-        flag, equals, value = word.partition("=") if re.match(r"--?[-\w]+=", word) else ("", "", word)
-        option = flag or (before if re.fullmatch(r"--?[-\w]+", before) else "")
-        if re.fullmatch(r"--?[a-zA-Z][-a-z0-9]*", word) and not credentials.embeds_a_secret(word):
-            return word
-        # -k, -p and -t often stand for key, password and token.
-        terse = option in ("-k", "-p", "-t") and not value.isdigit() and value not in ("stdio", "sse", "http")
-        if _PLACEHOLDER.fullmatch(value) or not (terse or self._is_secret(option, value)):
-            return flag + equals + self._literal(value)
+        word = self._filled(word)
+        option, prefix = _option_of(before, word)
+        value = word.removeprefix(prefix)
+        if PLACEHOLDER.fullmatch(value) or not (word in self._entry.secret or self._is_secret(option, value)):
+            return prefix + self._literal(value)
         name = _identifier(option)
         if name in self._env or not credentials.names_a_secret(name):  # never PATH, for --path
             name = f"ARGUMENT_{position}"
-        self._from_secret(name, None if _PLACEHOLDER.search(value) else value)
-        return f"{flag}{equals}$({name})"
+        self._from_secret(name, None if PLACEHOLDER.search(value) else value)
+        return f"{prefix}$({name})"
 
     def _literal(self, text: str) -> str:
         """The text as a pod's spec spells it."""
 
         def variable(found: re.Match[str]) -> str:
-            if found[1] == "workspaceFolder":
-                return "."
             if (name := _identifier(found[1])) not in self._env:
                 self._from_secret(name, None)
             return f"$({name})"
 
         self._note_place(text)
-        return _PLACEHOLDER.sub(variable, re.sub(r"\$(?=[$(])", "$$", text))
+        return PLACEHOLDER.sub(variable, re.sub(r"\$(?=[$(])", "$$", text))
+
+    def _filled(self, text: str) -> str:
+        """A default keeps the hint that its variable's name gives, as in `${DB_PASSWORD:-word}`."""
+        value = filled(text)
+        if any(default and credentials.is_secret(name, default) for name, default in PLACEHOLDER.findall(text)):
+            self._entry.secret.add(value)
+        return value
 
     def _is_secret(self, name: str, value: str) -> bool:
-        rest = _PLACEHOLDER.sub("", _OPEN_PASSWORD.sub(r"\1/", value))
+        rest = PLACEHOLDER.sub("", _OPEN_PASSWORD.sub(r"\1/", value))
         return value in self._entry.secret or credentials.is_secret(name, value if credentials.is_path(value) else rest)
 
     def _from_secret(self, name: str, value: str | None) -> None:
@@ -137,8 +142,8 @@ class Conversion:
     def _reference(self, key: str) -> Json:
         return {"name": self.secret_name, "key": key}
 
-    def _check_public(self, what: str, text: str) -> None:
-        if credentials.embeds_a_secret(text):
+    def _check_public(self, what: str, text: str, known: bool = False) -> None:
+        if known or credentials.embeds_a_secret(text):
             if not self._with_secrets:
                 raise CannotImport(
                     f"its {what} seems to hold a credential, for which a Secret cannot stand in. "
@@ -158,16 +163,24 @@ class Conversion:
         for value in (*self._entry.env.values(), *self._entry.words):
             found = re.search(r"\b(https?|postgres(?:ql)?)://(?:[^\s/]*@)?([-a-z0-9.]+)(:\d+)?(?![^/?\s])", value)
             if found and value not in self._entry.secret and not _LOOPBACK.match(found[2]):
-                entry = found[2] + (found[3] or {"https": "", "http": ":80"}.get(found[1], ":5432"))
-                hosts |= (
-                    {entry} if re.match(egress.PATTERN, entry) and not credentials.embeds_a_secret(entry) else set()
-                )
+                host = found[2] + (found[3] or {"https": "", "http": ":80"}.get(found[1], ":5432"))
+                if re.match(egress.PATTERN, host) and not credentials.embeds_a_secret(host):
+                    hosts.add(host)
         likely = f", probably {', '.join(sorted(hosts))}" if hosts else ""
         return f"In a cluster it reaches no network until spec.sandbox.egress lists the hosts that it needs{likely}."
 
 
-def _with_defaults(text: str) -> str:
-    return _PLACEHOLDER.sub(lambda found: found[2] or found[0], text)
+def _option_of(before: str, word: str) -> tuple[str, str]:
+    """The option whose value the word holds, and the part of the word that comes before that value."""
+    if credentials.takes_a_password(before):
+        return before, ""
+    if found := re.match(r"(--?[-\w.]+)=", word):
+        return found[1], found[0]
+    if credentials.has_password_attached(word):
+        return word[:2], word[:2]
+    if re.fullmatch(r"--?[a-zA-Z][-a-z0-9]*", word) and not credentials.embeds_a_secret(word):
+        return "", word
+    return before if re.fullmatch(r"--?[-\w.]+", before) else "", ""
 
 
 def _identifier(name: str) -> str:

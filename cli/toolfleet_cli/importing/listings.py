@@ -9,6 +9,7 @@ from pydantic.alias_generators import to_camel
 from toolfleet_api.config import Json
 from toolfleet_cli.importing.clients import text
 from toolfleet_cli.importing.entry import CannotImport, Entry
+from toolfleet_cli.importing.placeholders import placeholder
 
 _RUNNERS = {"pypi": ["uvx"], "npm": ["npx"], "oci": ["docker", "run"]}
 
@@ -111,7 +112,3 @@ def _value(found: Entry, given: Json, name: str) -> str | None:
     if given.get("isSecret") and "${" not in filled:
         found.secret.add(filled)
     return filled
-
-
-def placeholder(name: str) -> str:
-    return "${" + re.sub(r"\W+", "_", name.lstrip("-")) + "}"

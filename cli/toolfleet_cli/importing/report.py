@@ -2,7 +2,6 @@
 
 import json
 import re
-import unicodedata
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -12,11 +11,12 @@ import yaml
 from toolfleet_api.config import Json
 from toolfleet_api.server import MCPServer
 from toolfleet_api.text import one_line
-from toolfleet_api.workload import API_VERSION, NAME_PATTERN
+from toolfleet_api.workload import API_VERSION
 from toolfleet_cli.files import label, read_json
 from toolfleet_cli.importing import clients, listings, runners
 from toolfleet_cli.importing.conversion import Conversion
 from toolfleet_cli.importing.entry import CannotImport, Entry
+from toolfleet_cli.importing.naming import Names
 from toolfleet_cli.manifests import validate
 from toolfleet_cli.terminal import Failure, show, show_json, tell
 
@@ -57,7 +57,7 @@ def import_document(document: Any, namespace: str | None, with_secrets: bool) ->
     read: Callable[[str, Any], Entry] = listings.entry
     if not (found := listings.servers(document)) and isinstance(document, dict):
         found, read = list(clients.servers(document)), clients.entry
-    names, results = _Names([name for name, _ in found]), []
+    names, results = Names([name for name, _ in found]), []
     for original, settings in found:
         try:
             results.append(_imported(read(original, settings), names, namespace, with_secrets))
@@ -68,7 +68,7 @@ def import_document(document: Any, namespace: str | None, with_secrets: bool) ->
     return results
 
 
-def _imported(entry: Entry, names: "_Names", namespace: str | None, with_secrets: bool) -> Imported:
+def _imported(entry: Entry, names: Names, namespace: str | None, with_secrets: bool) -> Imported:
     if any(len(value) > MAX_VALUE for value in (*entry.words, *entry.env.values(), *entry.headers.values())):
         raise CannotImport(f"one of its values has more than {MAX_VALUE:,} characters.")
     if not entry.url:
@@ -99,29 +99,3 @@ def _as_yaml(result: Imported) -> str:
     comments = "".join(f"# {''.join(filter(str.isprintable, note))}\n" for note in result.notes)
     readable = json.dumps(result.objects, ensure_ascii=False).isprintable()
     return comments + yaml.dump_all(result.objects, Dumper=_Dumper, sort_keys=False, allow_unicode=readable, width=1000)
-
-
-class _Names:
-    """Valid and distinct. A name that is valid already goes to the server that has it."""
-
-    def __init__(self, originals: list[str]) -> None:
-        self._reserved = {name for name in originals if re.fullmatch(NAME_PATTERN, name)}
-        self._taken: set[str] = set()
-        self._last: dict[str, int] = {}
-
-    def take(self, entry: Entry) -> str:
-        name = entry.name
-        if name not in self._reserved or name in self._taken:
-            package = (entry.spec.get("uvx") or entry.spec.get("npx") or {}).get("package", "")
-            name = base = _slug(entry.name) or _slug(re.split(r"[@=<>]", package.rpartition("/")[2])[0]) or "server"
-            while name in self._taken or name in self._reserved:
-                self._last[base] = self._last.get(base, 1) + 1
-                name = f"{base}-{self._last[base]}"
-        self._taken.add(name)
-        return name
-
-
-def _slug(text: str) -> str:
-    letters = "".join(c for c in unicodedata.normalize("NFKD", text.lower()) if not unicodedata.combining(c))
-    slug = "-".join(re.findall("[a-z0-9]+", letters))
-    return (f"mcp-{slug}" if slug[:1].isdigit() else slug)[:44].rstrip("-")

@@ -7,6 +7,7 @@ from collections.abc import Collection
 from toolfleet_cli.importing.clients import is_sse
 from toolfleet_cli.importing.credentials import is_path
 from toolfleet_cli.importing.entry import CannotImport, Entry
+from toolfleet_cli.importing.placeholders import filled
 
 Flags = list[tuple[str, str]]
 
@@ -20,17 +21,8 @@ _NPX_SWITCHES = {
     *("--prefer-offline", "--ignore-existing", "--ignore-scripts", "--legacy-peer-deps"),
 }
 _DOCKER_SWITCHES = {
-    "-i",
-    "-t",
-    "-it",
-    "-ti",
-    "-q",
-    "--interactive",
-    "--tty",
-    "--rm",
-    "--init",
-    "--read-only",
-    "--quiet",
+    *("-i", "-t", "-it", "-ti", "-q"),
+    *("--interactive", "--tty", "--rm", "--init", "--read-only", "--quiet"),
 }
 _DOCKER_LOST = {"-d", "-P", "--detach", "--privileged", "--publish-all", "--sig-proxy", "--oom-kill-disable"}
 _RUNNERS = {
@@ -134,7 +126,7 @@ def _uvx(entry: Entry, words: list[str], project: bool) -> bool:
         ):
             return False
         sources, extras = extras[:1], extras[1:]
-    if any(map(is_path, [*sources, *extras, target])):
+    if any(is_path(filled(word)) for word in (*sources, *extras, target)):
         return False
     entry.spec["uvx"] = {"package": sources[0], "executable": target} if sources else {"package": target}
     entry.spec["uvx"] |= {"with": extras} if extras else {}
@@ -147,7 +139,7 @@ def _npx(entry: Entry, words: list[str]) -> bool:
     flags, target, arguments = _options(words, _NPX_SWITCHES)
     packages = _values(flags, "-p", "--package")
     name = re.sub(r"(?<=.)@.*", "", packages[0] if packages else target)
-    if len(packages) > 1 or is_path(name) or name in ("tsx", "ts-node", "node"):
+    if len(packages) > 1 or is_path(filled(name)) or name in ("tsx", "ts-node", "node"):
         return False
     if name in ("mcp-remote", "supergateway") and _bridge(entry, name, arguments):
         return True
@@ -167,10 +159,10 @@ def _bridge(entry: Entry, program: str, words: list[str]) -> bool:
     if flag == "--sse" or "sse-only" in words or (flag != "--streamableHttp" and is_sse(entry.url)):
         entry.spec["transport"] = "sse"
     for before, word in pairs:
-        filled = re.sub(r"\$\{(\w+)\}", lambda found: entry.env.get(found[1], found[0]), word)
-        name, _, value = filled.partition(":")
+        given = re.sub(r"\$\{(\w+)\}", lambda found: entry.env.get(found[1], found[0]), word)
+        name, _, value = given.partition(":")
         entry.headers |= {name.strip(): value.strip()} if before == "--header" and value else {}
-        entry.headers |= {"Authorization": f"Bearer {filled}"} if before == "--oauth2Bearer" else {}
+        entry.headers |= {"Authorization": f"Bearer {given}"} if before == "--oauth2Bearer" else {}
     flags = [(found[0], "") for word in words if (found := re.match(r"--[a-zA-Z][-\w]*(?==|$)", word))]
     kept = {"--sse", "--streamableHttp", "--transport", "--allow-http"}
     _note_lost(entry, flags, program, kept | ({"--header", "--oauth2Bearer"} & set(words)))
@@ -188,7 +180,7 @@ def _docker(entry: Entry, words: list[str]) -> None:
     entry.spec["workingDir"] = next(reversed(_values(flags, "-w", "--workdir")), None)
     entry.spec["command"] = _values(flags, "--entrypoint")[-1:]
     for mount in _values(flags, "-v", "--volume", "--mount"):
-        shown = mount.partition("volume-opt")[0]  # options can hold a password
+        shown = re.sub(r"(volume-opt|\bo)=.*|[^/]*@", "", mount)  # options and addresses can hold a password
         entry.notes.append(f"The mount {shown} does not carry over; use volumes and volumeMounts.")
     kept = ("-e", "--env", "-w", "--workdir", "--entrypoint", "-v", "--volume", "--mount", "--name", "--pull")
     _note_lost(entry, flags, "docker run", {*kept, *_DOCKER_SWITCHES})
