@@ -1,6 +1,7 @@
 """`toolfleet approve`"""
 
-from toolfleet_cli.cluster import RESOURCES, Cluster
+from toolfleet_cli.cluster import Cluster
+from toolfleet_cli.kubectl import RESOURCES
 from toolfleet_cli.terminal import Failure, show, show_json, tell
 
 

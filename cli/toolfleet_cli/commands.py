@@ -24,7 +24,7 @@ def cli(_: Options) -> None:
 def tools(options: Options, server: str | None) -> None:
     """List tools.
 
-    It reads the registry, and wakes no server.
+    It reads the registry, and wakes no server. A tool with a change that waits for approval is marked as held.
     """
     from toolfleet_cli.tools import list_tools
 
@@ -55,7 +55,7 @@ def call(options: Options, server: str, tool: str, arguments: str) -> None:
     \b
       toolfleet call time get_current_time '{"timezone": "UTC"}'
     """
-    from toolfleet_cli.tools import call, parse_arguments
+    from toolfleet_cli.call import call, parse_arguments
 
     if arguments == "-":
         options.reserve_input("the arguments")
@@ -222,5 +222,9 @@ def completion(_: Options, shell: str) -> None:
     shell_complete(cli, {}, "toolfleet", "_TOOLFLEET_COMPLETE", f"{shell}_source")
 
 
-if __name__ == "__main__":
-    cli(["--help"], prog_name="toolfleet")
+if __name__ == "__main__":  # prints help.txt
+    from toolfleet_cli.main import HELP_BREAK
+
+    root = click.Context(cli, info_name="toolfleet", **cli.context_settings)
+    pages = [root, *(click.Context(command, root, name) for name, command in sorted(cli.commands.items()))]
+    print(HELP_BREAK.join(f"{page.get_help()}\n" for page in pages), end="")

@@ -17,6 +17,7 @@ import msgspec
 from toolfleet_agent.names import function_name
 from toolfleet_api.config import Json
 from toolfleet_cli import tools
+from toolfleet_cli.call import call_tool
 from toolfleet_cli.endpoint import Connection
 from toolfleet_cli.fleet import Fleet
 from toolfleet_cli.terminal import Failure, tell
@@ -158,7 +159,7 @@ class Bridge:
         with self._fleet.connection("server", server) as call.connection:
             if call.cancelled:
                 return {}
-            answer = tools.call_tool(call.connection, params, tool, lambda p: self._notify("progress", p))
+            answer = call_tool(call.connection, params, tool, lambda p: self._notify("progress", p))
         if "error" in answer:
             raise Failure(str(answer["error"].get("message")))
         return dict(answer["result"])
@@ -179,7 +180,7 @@ class Bridge:
             return self._tools
 
     def _read(self) -> Known:
-        found = tools.entries(self._fleet, self._servers, partial=True)
+        found = tools.entries(self._fleet.tools(self._servers, partial=True))
         return {function_name(server, tool["name"]): (server, tool) for server, tool in found}
 
     def _refresh(self) -> None:

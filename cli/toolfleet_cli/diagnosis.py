@@ -1,6 +1,8 @@
 """Reads how the servers and Agents of a namespace are doing, and why."""
 
+import base64
 import contextlib
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 
 from pydantic import ValidationError
@@ -9,10 +11,11 @@ from toolfleet_api import grants, names
 from toolfleet_api.agent import Agent
 from toolfleet_api.config import Json
 from toolfleet_api.server import MCPServer
-from toolfleet_cli.cluster import RESOURCES, Cluster
+from toolfleet_cli.cluster import Cluster
 from toolfleet_cli.fleet import Standing
-from toolfleet_cli.kubectl import Kubectl
-from toolfleet_cli.status import LOG_LINES, link, readable
+from toolfleet_cli.kubectl import RESOURCES, Kubectl
+from toolfleet_cli.logs import LOG_LINES, log_reader
+from toolfleet_cli.status import link
 from toolfleet_cli.terminal import Failure
 from toolfleet_operator.verdict import condition, holds
 
@@ -82,6 +85,27 @@ def _last_lines(kubectl: Kubectl, role: str, name: str) -> list[str]:
     containers = sorted(pod["status"].get("containerStatuses", []), key=lambda found: found["name"] != role)
     for container in unfinished[:1] or containers:
         arguments = [pod["metadata"]["name"], f"--container={container['name']}", f"--tail={LOG_LINES}"]
-        if log := kubectl.run("logs", *arguments, "--limit-bytes=20000").decode(errors="replace").splitlines():
-            return list(map(readable, log))
+        if log := kubectl.run("logs", *arguments, "--limit-bytes=20000").splitlines():
+            return list(map(log_reader(_secret_values(kubectl, pod["spec"])), log))
     return []
+
+
+def _secret_values(kubectl: Kubectl, pod: Json) -> Iterator[str]:
+    """Of those of the pod's Secrets that the user may read. The one with toolfleet's own keys is left alone."""
+    for name in sorted(set(_secret_names(pod))):
+        with contextlib.suppress(Failure):
+            for secret in () if name.startswith(names.RESERVED_PREFIX) else kubectl.get("secrets", "--", name):
+                yield from (
+                    base64.b64decode(value).decode(errors="replace") for value in secret.get("data", {}).values()
+                )
+
+
+def _secret_names(part: object) -> Iterator[str]:
+    """Wherever a pod's spec refers to one: in a variable, in `envFrom` or in a volume."""
+    if isinstance(part, dict):
+        for source in filter(None, map(part.get, ("secretKeyRef", "secretRef", "secret"))):
+            if isinstance(source, dict):  # and not an option of a volume's driver
+                yield from filter(None, map(source.get, ("name", "secretName")))
+        part = list(part.values())
+    for inner in part if isinstance(part, list) else ():
+        yield from _secret_names(inner)

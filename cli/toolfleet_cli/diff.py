@@ -35,5 +35,5 @@ def _read_tools(path: str) -> list[Json]:
             raise Failure(f"{label(path)}: tool {number} needs a name and an inputSchema.")
         if tool["name"] in tools:
             raise Failure(f"{label(path)} has two tools named {tool['name']}; compare one server at a time.")
-        tools[tool["name"]] = {key: value for key, value in tool.items() if key != "server"}
+        tools[tool["name"]] = {key: value for key, value in tool.items() if key not in ("server", "held")}
     return list(tools.values())

@@ -31,8 +31,16 @@ class Standing:
     fixes: list[str] = field(default_factory=list)
 
 
+@dataclass
+class Survey:
+    """A list of tools for a person to read."""
+
+    tools: dict[str, list[Json]]  # by server
+    held: dict[str, list[str]] = field(default_factory=dict)  # by server: the changes that wait for approval
+    failed: bool = False  # the command could not start one of the servers
+
+
 class Fleet(ABC):
-    incomplete = False  # whether a listing has left out a server that failed to start
     flags: Sequence[str] = ()  # the options that chose this fleet
 
     @abstractmethod
@@ -45,6 +53,10 @@ class Fleet(ABC):
 
         A named server without tools is a failure or, with `partial`, a warning.
         """
+
+    @abstractmethod
+    def survey(self, servers: Sequence[str] = ()) -> Survey:
+        """As `tools`, and tells the user of each server that the list leaves out."""
 
     @abstractmethod
     def endpoint(self, role: Role, name: str, broken: Endpoint | None = None) -> Endpoint:

@@ -10,9 +10,11 @@ from collections.abc import Iterator
 import msgspec
 
 from toolfleet_api.config import Json
+from toolfleet_api.names import GROUP
 from toolfleet_cli.terminal import Failure
 from toolfleet_cli.tether import Child, Tether
 
+RESOURCES = {"server": f"mcpservers.{GROUP}", "agent": f"agents.{GROUP}"}
 _FORBIDDEN = re.compile(r'cannot (\w+) resource "([^"]+)"')
 
 

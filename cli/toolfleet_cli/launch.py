@@ -13,7 +13,6 @@ from toolfleet_api.grants import Resource
 from toolfleet_api.pod import EnvVar, KeyRef, Volume
 from toolfleet_api.server import MCPServer
 from toolfleet_cli.manifests import Manifests, key_of
-from toolfleet_cli.terminal import Failure
 
 # What a program needs to run and to install packages. The user's other variables, API keys among them, stay here.
 INHERITED = (
@@ -22,6 +21,11 @@ INHERITED = (
 )
 FOR_INSTALLERS = {"uvx": ("UV_*",), "npx": ("npm_config_*", "NPM_CONFIG_*")}
 FOR_TOOLFLEET = ("OTEL_*", "TOOLFLEET_*", "HF_HOME", "HF_ENDPOINT", "HF_HUB_*")
+
+
+class CannotRun(Exception):
+    def __init__(self, cause: str, fix: str) -> None:
+        self.cause, self.fix = cause, fix
 
 
 @dataclass(frozen=True)
@@ -49,7 +53,7 @@ class Launcher:
         volumes = {volume.name: volume for volume in spec.volumes}
         for mount in spec.volume_mounts:
             if mount.name not in volumes:
-                raise Failure(f"volumeMounts names {mount.name}, which is not in volumes.")
+                raise CannotRun(f"volumeMounts names {mount.name}, which is not in volumes.", "Add that volume.")
             self._mounts[mount.mount_path.rstrip("/")] = str(self._volume(volumes[mount.name]) / (mount.sub_path or ""))
         if spec.ca_bundle_ref:
             ca_file = self._scratch / "ca.pem"
@@ -59,7 +63,8 @@ class Launcher:
         server = None
         if not isinstance(resource, MCPServer):
             own |= self._declared()
-            own["PYTHONPATH"] = os.pathsep.join(filter(None, [own.get("PYTHONPATH"), _modules(resource, self._home)]))
+            if any(entry.python for entry in resource.spec.tools):  # such modules are found beside the manifest
+                own["PYTHONPATH"] = os.pathsep.join(filter(None, [own.get("PYTHONPATH"), str(self._home)]))
         elif not resource.spec.url:
             server = self._server(resource)
         ca_path = str(ca_file) if ca_file else None
@@ -81,13 +86,13 @@ class Launcher:
             )
             command = ["npx", "--yes", *program]
         elif not command:
-            raise Failure("Local mode runs no image. Set spec.command to what starts the server on this machine.")
+            raise CannotRun("Local mode runs no image.", "Set spec.command to what starts the server on this machine.")
         env |= declared
         cwd = self._home / self._mounted(spec.working_dir or "")
         if not (cwd.is_dir() or cwd in self._files):
-            raise Failure(f"workingDir {spec.working_dir} is not on this machine.")
+            raise CannotRun(f"workingDir {spec.working_dir} is not on this machine.", "Create it, or name another.")
         if os.sep not in command[0] and not shutil.which(command[0], path=env.get("PATH")):
-            raise Failure(f"{command[0]} is not on PATH; install it.")
+            raise CannotRun(f"{command[0]} is not on PATH.", "Install it.")
         return Stdio(command=(*command, *(self._expand(word, declared) for word in spec.args)), env=env, cwd=str(cwd))
 
     def _declared(self) -> dict[str, str]:
@@ -110,7 +115,7 @@ class Launcher:
             return known.get((source.field_ref or {}).get("fieldPath", ""))
         try:
             return self._value("Secret" if source.secret_key_ref else "ConfigMap", ref, variable.name)
-        except Failure:
+        except CannotRun:
             if ref.optional:
                 return None
             raise
@@ -125,7 +130,9 @@ class Launcher:
             if name in os.environ:
                 return self._use(kind, os.environ[name])
         wanted = " or ".join(f"${name}" for name in candidates)
-        raise Failure(f"Key {ref.key} of {kind} {ref.name} is missing. Add its manifest with -f, or set {wanted}.")
+        raise CannotRun(
+            f"Key {ref.key} of {kind} {ref.name} is missing.", f"Add its manifest with -f, or set {wanted}."
+        )
 
     def _use(self, kind: str, value: str | bytes) -> str:
         text = os.fsdecode(value)
@@ -136,7 +143,7 @@ class Launcher:
     def _data(self, kind: str, name: str, optional: bool | None) -> dict[str, bytes]:
         data = self._manifests.data.get((kind, self._resource.ref._replace(name=name)))
         if data is None and not optional:
-            raise Failure(f"{kind} {name} is missing. Add its manifest with -f.")
+            raise CannotRun(f"{kind} {name} is missing.", "Add its manifest with -f.")
         return data or {}
 
     def _volume(self, volume: Volume) -> Path:
@@ -150,10 +157,11 @@ class Launcher:
             paths = {item.get("path"): item.get("key") for item in source.get("items", [])} or {k: k for k in data}
             for path, key in paths.items():
                 if key not in data or not Path(os.path.normpath(directory / str(path))).is_relative_to(directory):
-                    raise Failure(f"Volume {volume.name} cannot put key {key} of {kind} {name} at {path}.")
+                    cause = f"Volume {volume.name} cannot put key {key} of {kind} {name} at {path}."
+                    raise CannotRun(cause, "Name a key that exists, and a path inside the volume.")
                 self._files[directory / path] = os.fsencode(self._use(kind, data[key]))
         elif volume.projected or volume.downward_api or volume.csi:
-            raise Failure(f"Volume {volume.name} needs a cluster.")
+            raise CannotRun(f"Volume {volume.name} needs a cluster.", "Use a secret, configMap or hostPath volume.")
         return directory
 
     def _expand(self, word: str, env: dict[str, str]) -> str:
@@ -164,10 +172,10 @@ class Launcher:
 
     def _mounted(self, word: str) -> str:
         """A path in a volume, alone or as `--flag=PATH`, becomes the path of the volume's stand-in."""
-        flag, path = re.fullmatch(r"(-[-\w]+=|)(.*)", word, re.DOTALL).groups()  # type: ignore[union-attr]
+        path = re.sub(r"^-[-\w]+=", "", word)
         for mount in sorted(self._mounts, key=len, reverse=True):
             if f"{path}/".startswith(f"{mount}/"):
-                return f"{flag}{self._mounts[mount]}{path[len(mount) :]}"
+                return f"{word.removesuffix(path)}{self._mounts[mount]}{path[len(mount) :]}"
         return word
 
 
@@ -177,8 +185,3 @@ def _inherited(*more: str) -> dict[str, str]:
     if sys.prefix != sys.base_prefix and not os.environ.keys() & {"VIRTUAL_ENV", "CONDA_PREFIX"}:
         env["PATH"] = os.pathsep.join([os.path.dirname(sys.executable), env.get("PATH", os.defpath)])
     return env
-
-
-def _modules(agent: Resource, home: Path) -> str:
-    """Modules with `@tool` functions are found beside the manifest."""
-    return str(home) if any(getattr(entry, "python", None) for entry in agent.spec.tools) else ""

@@ -10,7 +10,7 @@ from toolfleet_api.agent import Agent
 from toolfleet_api.config import Json
 from toolfleet_api.names import Ref
 from toolfleet_cli.endpoint import Endpoint
-from toolfleet_cli.fleet import KINDS, Fleet, Role, Standing
+from toolfleet_cli.fleet import KINDS, Fleet, Role, Standing, Survey
 from toolfleet_cli.machine import Machine
 from toolfleet_cli.manifests import Key
 from toolfleet_cli.source import Source
@@ -40,13 +40,22 @@ class Local(Fleet):
     def tools(self, servers: Sequence[str] = (), partial: bool = False) -> dict[str, list[Json]]:
         keys = [self._find("server", name) for name in servers]
         with self.supervisor.changed:
-            units = self._need(keys) if keys else self._need(["server"])
+            units = self._need(keys or ["server"])
             for unit in units:
                 if not unit.catalog and keys and not partial:
                     raise Failure(self._complaint(unit))
             self._warn(unit for unit in units if not unit.catalog)
             catalogs = self.supervisor.fleet().catalogs
             return {self._name(u.resource.ref): catalogs[u.resource.ref].tools for u in units if u.catalog}
+
+    def survey(self, servers: Sequence[str] = ()) -> Survey:
+        tools = self.tools(servers)
+        with self.supervisor.changed:
+            units = [] if servers else self._need(["server"])
+            for unit in units:
+                if unit.stopped:  # `tools` has told of the others
+                    tell(self._complaint(unit))
+            return Survey(tools, failed=any(not (unit.catalog or unit.stopped) for unit in units))
 
     def endpoint(self, role: Role, name: str, broken: Endpoint | None = None) -> Endpoint:
         with self.supervisor.changed:
@@ -130,6 +139,7 @@ class Local(Fleet):
         standing = Standing(resource.kind, self._name(resource.ref), unit.ready, "Ready" if unit.ready else "Starting")
         if problem:
             standing.state, standing.causes, standing.log = problem.reason, [problem.message], list(unit.log)
+            standing.fixes += filter(None, [unit.fix])
         if isinstance(resource, Agent):
             findings = resolver.review(resource, fleet)
             standing.causes += [found.message for found in findings.waiting] + findings.warnings
@@ -139,11 +149,11 @@ class Local(Fleet):
 
     def _complaint(self, unit: Unit) -> str:
         cause = unit.problem.message if unit.problem else f"It did not start in {PATIENCE} s."
+        cause += f" {unit.fix}" if unit.fix else ""
         log = "".join(f"\n  | {line}" for line in list(unit.log))
         return f"{unit.resource.kind} {self._name(unit.resource.ref)} is not ready. {cause}{log}"
 
     def _warn(self, units: Iterable[Unit]) -> None:
         for unit in units:
             if not unit.ready and not unit.stopped:
-                self.incomplete = True
                 tell(self._complaint(unit))

@@ -13,7 +13,7 @@ from toolfleet_api.names import Ref
 from toolfleet_api.server import MCPServer
 from toolfleet_cli.endpoint import Endpoint, token_digest
 from toolfleet_cli.manifests import Key, key_of
-from toolfleet_cli.ports import free_port
+from toolfleet_cli.ports import free_port, reserved_port
 
 
 class Machine:
@@ -29,7 +29,7 @@ class Machine:
 
     def port(self, resource: Resource) -> int:
         while (key := key_of(resource)) not in self._ports:
-            port = free_port(self._next_port or 0)
+            port = free_port(self._next_port) if self._next_port else reserved_port()
             self._next_port = self._next_port and port + 1
             if port not in self._ports.values():
                 self._ports[key] = port

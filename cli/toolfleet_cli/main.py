@@ -3,15 +3,21 @@
 import os
 import sys
 
+HELP_BREAK = "\f\n"  # between the pages of help.txt
+
 
 def main() -> None:
     program = "kubectl toolfleet" if os.path.basename(sys.argv[0]).startswith("kubectl-") else "toolfleet"
-    if sys.argv[1:] in (["--help"], ["-h"]):
-        # Loading click takes several times as long as starting Python. help.txt is the output of
-        # `python -m toolfleet_cli.commands`, and a test keeps it so.
-        with open(os.path.join(os.path.dirname(__file__), "help.txt"), encoding="utf-8") as text:
-            sys.stdout.write(text.read().replace("toolfleet", program, 1))
+    if sys.argv[-1] in ("--help", "-h") and (page := _stored_help(sys.argv[1:-1])):
+        sys.stdout.write(page.replace("toolfleet", program, 1))
         return
     from toolfleet_cli.commands import cli
 
     cli(prog_name=program)
+
+
+def _stored_help(command: list[str]) -> str | None:
+    """Loading click takes several times as long as starting Python, so `make generate` stores what it would print."""
+    usage = " ".join(["Usage: toolfleet", *command, "[OPTIONS]"])
+    with open(os.path.join(os.path.dirname(__file__), "help.txt"), encoding="utf-8") as pages:
+        return next((page for page in pages.read().split(HELP_BREAK) if page.startswith(usage)), None)

@@ -1,6 +1,5 @@
 """`toolfleet status`"""
 
-import json
 from collections.abc import Callable
 from dataclasses import asdict
 
@@ -11,11 +10,26 @@ from toolfleet_api.text import one_line
 from toolfleet_cli.fleet import Fleet, Standing
 from toolfleet_cli.terminal import show, show_json, show_table, tell
 
-LOG_LINES = 10
+_READ_LOG = "Correct what the log shows; it is often an argument, a variable or a dependency."
+# For the reasons whose message does not say what to do.
+FIXES = {
+    "BadCatalog": "Correct the server's list of tools.",
+    "CommandNotFound": "Correct spec.command.",
+    "Crashed": _READ_LOG,
+    "InstallFailed": "Check the package's name and version. One that needs a compiler or git needs an image.",
+    "RemoteRefused": "Check the credentials in spec.headers or spec.oauth.",
+    "ScaledToZero": "To start it, raise spec.replicas.",
+    "ServerCrashed": _READ_LOG,
+    "Suspended": "To start it, remove spec.suspend.",
+    "Unreachable": "Check that the server listens where spec.url or spec.port says.",
+}
 
 
 def status(fleet: Fleet, name: str | None, as_json: bool) -> None:
     standings = fleet.standings(name)
+    for standing in standings:
+        if standing.state in FIXES:
+            standing.fixes.append(FIXES[standing.state])
     if as_json:
         show_json([{wire_name(key): value for key, value in asdict(found).items()} for found in standings])
     elif standings:
@@ -50,12 +64,3 @@ def link(standings: list[Standing], fleet: grants.Fleet, name_of: Callable[[Ref]
                 user.uses.append(("agent:" if target.kind == "Agent" else "") + name_of(target.ref))
             if used := by_name.get((target.kind, name_of(target.ref))):
                 used.used_by.append(name_of(ref))
-
-
-def readable(line: str) -> str:
-    """The message of one of toolfleet's own log lines. Any other line stays as it is."""
-    try:
-        record = json.loads(line)
-        return " ".join([record["message"], *record.get("error", "").splitlines()[-1:]])
-    except (ValueError, TypeError, KeyError, AttributeError, RecursionError):
-        return line

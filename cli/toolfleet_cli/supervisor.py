@@ -1,6 +1,7 @@
 """The local stand-in for the operator: it makes processes match the manifests."""
 
 import contextlib
+import dataclasses
 import tempfile
 import threading
 import time
@@ -13,7 +14,7 @@ from toolfleet_api import config, grants, resolver
 from toolfleet_api.agent import Agent
 from toolfleet_api.config import Problem
 from toolfleet_api.server import MCPServer
-from toolfleet_cli.launch import Launch, Launcher
+from toolfleet_cli.launch import CannotRun, Launch, Launcher
 from toolfleet_cli.machine import Machine, folder
 from toolfleet_cli.manifests import Key, Manifests, key_of
 from toolfleet_cli.terminal import Failure
@@ -80,9 +81,10 @@ class Supervisor:
     def fleet(self) -> grants.Fleet:
         resources = self.manifests.resources.values()
         servers = {resource.ref: resource for resource in resources if isinstance(resource, MCPServer)}
-        found = ((ref, unit.catalog) for (_, ref), unit in self.units.items() if unit.catalog and ref in servers)
-        catalogs = {ref: resolver.published(servers[ref], catalog) for ref, catalog in found}
-        return grants.Fleet(servers, {r.ref: r for r in resources if isinstance(r, Agent)}, catalogs)
+        agents = {resource.ref: resource for resource in resources if isinstance(resource, Agent)}
+        unfiltered = {ref: unit.catalog for (_, ref), unit in self.units.items() if unit.catalog and ref in servers}
+        catalogs = {ref: resolver.published(servers[ref], catalog) for ref, catalog in unfiltered.items()}
+        return grants.Fleet(servers, agents, catalogs, unfiltered)
 
     def _reconcile(self) -> None:
         keys = self.closure(self._wanted)
@@ -96,7 +98,7 @@ class Supervisor:
                 self.units[key] = Unit(resource, self.directory / folder(resource), endpoints[key], self._reporting)
             unit = self.units[key]
             unit.resource, unit.echo = resource, self.echo
-            launch, obstacle = self._plan(unit)
+            launch, obstacle, unit.fix = self._plan(unit)
             if launch is None or launch != unit.launch:
                 old += unit.detach()
                 unit.launch, unit.obstacle, unit.catalog = launch, obstacle, unit.catalog if launch else None
@@ -108,13 +110,17 @@ class Supervisor:
             self._start(unit)
         self.changed.notify_all()
 
-    def _plan(self, unit: Unit) -> tuple[Launch | None, Problem | None]:
+    def _plan(self, unit: Unit) -> tuple[Launch | None, Problem | None, str | None]:
+        """How to run it, or else the obstacle and its fix."""
+        if unit.resource.spec.suspend:
+            return None, Problem(reason="Suspended", message="It is suspended."), None
         if unit.stopped:
-            return None, Problem(reason="Suspended", message="It is suspended, or has no replicas.")
+            return None, Problem(reason="ScaledToZero", message="It has no replicas."), None
+        launcher = Launcher(unit.resource, self.manifests, unit.directory, self._site.state(unit.resource))
         try:
-            return Launcher(unit.resource, self.manifests, unit.directory, self._site.state(unit.resource)).plan(), None
-        except Failure as failure:
-            return None, Problem(reason="CannotRun", message=failure.message)
+            return launcher.plan(), None, None
+        except CannotRun as error:
+            return None, Problem(reason="CannotRun", message=error.cause), error.fix
 
     def _start(self, unit: Unit) -> None:
         try:
@@ -127,7 +133,7 @@ class Supervisor:
     def _configure(self) -> None:
         everything = self.fleet()
         agents = {ref: agent for ref, agent in everything.agents.items() if ("agent", ref) in self.units}
-        fleet = grants.Fleet(everything.servers, agents, everything.catalogs)
+        fleet = dataclasses.replace(everything, agents=agents)
         for unit in self.units.values():
             resource = unit.resource
             made: config.Config

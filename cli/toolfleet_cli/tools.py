@@ -1,20 +1,13 @@
-"""`toolfleet tools`, `search` and `call`"""
+"""`toolfleet tools` and `search`"""
 
-import json
 import os
-from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import msgspec
-
 from toolfleet_api.config import Json
 from toolfleet_api.text import one_line
-from toolfleet_cli.endpoint import Connection
-from toolfleet_cli.files import read_text
-from toolfleet_cli.fleet import Fleet
-from toolfleet_cli.terminal import BadInput, Failure, show, show_json, show_table, suggest, tell, waiting
-from toolfleet_runtime import mcp
+from toolfleet_cli.fleet import Fleet, Survey
+from toolfleet_cli.terminal import Failure, show_json, show_table, tell, waiting
 
 if TYPE_CHECKING:
     from toolfleet_agent import SearchIndex
@@ -22,20 +15,23 @@ if TYPE_CHECKING:
 Entries = list[tuple[str, Json]]  # a server's name, and one of its tools
 
 
-def entries(fleet: Fleet, servers: Sequence[str] = (), partial: bool = False) -> Entries:
-    return [(server, tool) for server, tools in sorted(fleet.tools(servers, partial).items()) for tool in tools]
+def entries(by_server: dict[str, list[Json]]) -> Entries:
+    return [(server, tool) for server, tools in sorted(by_server.items()) for tool in tools]
 
 
 def list_tools(fleet: Fleet, server: str | None, as_json: bool) -> None:
-    _show_entries(fleet, entries(fleet, [server] if server else []), as_json)
-    if fleet.incomplete:
+    survey = fleet.survey([server] if server else [])
+    _show_entries(fleet, survey, entries(survey.tools), as_json)
+    if survey.failed:
         raise Failure("Some servers did not start, so the list is incomplete.")
 
 
 def search(fleet: Fleet, query: str, limit: int, as_json: bool) -> None:
-    found = entries(fleet)
+    survey = fleet.survey()
+    found = entries(survey.tools)
     ranked = index(found).search(query, limit) if found else []
-    _show_entries(fleet, [(found[at][0], found[at][1] | {"score": round(score, 4)}) for at, score in ranked], as_json)
+    scored = [(found[at][0], found[at][1] | {"score": round(score, 4)}) for at, score in ranked]
+    _show_entries(fleet, survey, scored, as_json)
 
 
 def index(found: Entries) -> "SearchIndex":
@@ -49,14 +45,25 @@ def index(found: Entries) -> "SearchIndex":
     return built
 
 
-def _show_entries(fleet: Fleet, found: Entries, as_json: bool) -> None:
+def _show_entries(fleet: Fleet, survey: Survey, found: Entries, as_json: bool) -> None:
+    marked = [(server, tool, _held(tool, survey.held.get(server, []))) for server, tool in found]
     if as_json:
-        show_json([{"server": server} | tool | {"server": server} for server, tool in found])
+        # The server's name comes first, and no key of a tool replaces it.
+        show_json([{"server": s} | tool | {"server": s} | ({"held": held} if held else {}) for s, tool, held in marked])
     elif found:
-        rows = [[server, tool["name"], _signature(tool), str(tool.get("description") or "")] for server, tool in found]
-        show_table(["SERVER", "TOOL", "ARGUMENTS", "DESCRIPTION"], rows)
+        show_table(["SERVER", "TOOL", "ARGUMENTS", "DESCRIPTION"], [_row(*entry) for entry in marked])
     else:
         tell(f"No tools found in {fleet.place()}.")
+
+
+def _held(tool: Json, changes: list[str]) -> list[str]:
+    subject = f"{tool['name']}: "
+    return [change.removeprefix(subject) for change in changes if change.startswith(subject)]
+
+
+def _row(server: str, tool: Json, held: list[str]) -> list[str]:
+    mark = f"[held: {held[0]}] " if held else ""
+    return [server, tool["name"], _signature(tool), f"{mark}{tool.get('description') or ''}"]
 
 
 def _signature(tool: Json) -> str:
@@ -67,59 +74,3 @@ def _signature(tool: Json) -> str:
         return one_line(" ".join([*required, *optional]), 36)
     except (KeyError, TypeError, AttributeError):
         return ""
-
-
-def parse_arguments(text: str) -> Json:
-    try:
-        return msgspec.json.decode(read_text(text) if text == "-" else text, type=Json)
-    except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
-        raise BadInput(f"""The arguments must be a JSON object, such as '{{"name": "value"}}': {error}""") from None
-
-
-def call(fleet: Fleet, server: str, name: str, arguments: Json, as_json: bool) -> None:
-    tools = {tool["name"]: tool for tool in fleet.reach(server)}
-    if name not in tools:
-        raise Failure(f"MCPServer {server} has no tool {name} that you may call.{suggest(name, list(tools))}")
-    params = {"name": name, "arguments": arguments, "_meta": {"progressToken": 1}}
-    with fleet.connection("server", server) as connection, waiting(lambda: f"Waiting for {name}"):
-        answer = call_tool(connection, params, tools[name], _tell_progress)
-    if "error" in answer:
-        raise Failure(f"{server}/{name}: {answer['error'].get('message')}")
-    result = answer["result"]
-    if as_json:
-        show_json(result)
-    elif not result.get("isError"):
-        show(_text(result).removesuffix("\n"))
-    if result.get("isError"):
-        raise Failure(f"{server}/{name}: {_text(result)}")
-
-
-def call_tool(connection: Connection, params: Json, tool: Json, progress: Callable[[Json], None]) -> Json:
-    """Either `{"result": ...}` or `{"error": ...}`."""
-    headers, body = mcp.stateless_request("tools/call", params, tool.get("inputSchema"))
-    for message in connection.messages(None, headers | {"accept": "application/json, text/event-stream"}, body):
-        if message.get("method") == "notifications/progress":
-            progress(message["params"])
-        elif "error" in message:
-            return {"error": message["error"]}
-        elif "result" in message:
-            if message["result"].get("resultType", "complete") != "complete":
-                raise Failure("The tool asks for input, which only an MCP client at its gateway can give.")
-            return {"result": message["result"]}
-    raise Failure("The gateway broke off its answer; the call may have had an effect.")
-
-
-def _tell_progress(report: Json) -> None:
-    share = "/".join(str(report[key]) for key in ("progress", "total") if key in report)
-    tell(one_line(f"[{share}] {report.get('message', '')}"))
-
-
-def _text(result: Json) -> str:
-    def part(block: Json) -> str:
-        inner = block.get("resource", block)
-        other = " ".join(str(inner[key]) for key in ("mimeType", "uri") if key in inner)
-        return str(inner["text"]) if "text" in inner else f"[{block.get('type')} {other}; -o json shows all]"
-
-    if not result.get("content") and "structuredContent" in result:
-        return json.dumps(result["structuredContent"], indent=2, ensure_ascii=False)
-    return "\n".join(map(part, result.get("content") or []))

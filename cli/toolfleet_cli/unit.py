@@ -6,7 +6,7 @@ import sys
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -17,13 +17,12 @@ from toolfleet_api.grants import Resource
 from toolfleet_api.server import MCPServer, ServerSpec
 from toolfleet_cli.endpoint import Connection, Endpoint
 from toolfleet_cli.launch import Launch
+from toolfleet_cli.logs import LOG_LINES, log_reader
 from toolfleet_cli.ports import free_port
-from toolfleet_cli.status import LOG_LINES, readable
 from toolfleet_cli.terminal import Failure, tell
 from toolfleet_cli.tether import Child, Tether
 
 INSTALL_TIME = 120  # seconds
-SHORTEST_SECRET = 8  # characters; a shorter value, such as a port, turns up in logs by chance
 
 Reporting = Callable[[], contextlib.AbstractContextManager[None]]  # surrounds each change that a thread makes
 
@@ -33,6 +32,7 @@ class Unit:
         self.resource, self.directory, self.endpoint, self._reporting = resource, directory, endpoint, reporting
         self.launch: Launch | None = None
         self.obstacle: Problem | None = None  # why it has no processes
+        self.fix: str | None = None  # for an obstacle in its manifest
         self.stalled: Problem | None = None  # why an Agent that runs must not be used
         self.catalog: Catalog | None = None
         self.log: deque[str] = deque(maxlen=LOG_LINES)
@@ -48,9 +48,11 @@ class Unit:
 
     @property
     def problem(self) -> Problem | None:
+        if known := self.obstacle or self.stalled:
+            return known
         state = self._state
-        if self.obstacle or self.stalled or not state or state.report.ready or state.config != self._written:
-            return self.obstacle or self.stalled
+        if not state or state.report.ready or state.config != self._written:
+            return None
         return None if self._may_be_installing(state.report.problem) else state.report.problem
 
     def _may_be_installing(self, problem: Problem | None) -> bool:
@@ -67,7 +69,7 @@ class Unit:
 
     @property
     def crashed(self) -> bool:
-        return bool(self.obstacle and self.obstacle.reason == "Exited")
+        return bool(self.obstacle and self.obstacle.reason == "Crashed")
 
     def configure(self, config: Config) -> None:
         packed = pack(config)
@@ -103,24 +105,21 @@ class Unit:
         assert self.launch
         child = tether.start(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, **options)
         self._children.append(child)
-        threading.Thread(target=self._listen, args=(child, _masks(self.launch.secrets)), daemon=True).start()
+        threading.Thread(target=self._listen, args=(child, log_reader(self.launch.secrets)), daemon=True).start()
 
-    def _listen(self, child: Child, masks: list[str]) -> None:
+    def _listen(self, child: Child, read: Callable[[bytes], str]) -> None:
         assert child.stdout
         with child.stdout as output:
             for raw in iter(lambda: output.readline(1 << 16), b""):
                 if child not in self._children:
                     continue  # it is being stopped on purpose, and its last words would look like a fault
-                line = readable(raw.decode(errors="replace").rstrip())
-                for secret in masks:
-                    line = line.replace(secret, "[redacted]")
-                self.log.append(line)
+                self.log.append(line := read(raw))
                 if self.echo:
                     tell(f"[{self.resource.ref.name}] {line}")
         code = child.wait()
         with self._reporting():
             if child in self._children:
-                self.obstacle = Problem(reason="Exited", message=f"Its process exited with code {code}.")
+                self.obstacle = Problem(reason="Crashed", message=f"Its process exited with code {code}.")
 
     def _watch(self, children: list[Child]) -> None:
         state = None
@@ -142,9 +141,3 @@ class Unit:
         with contextlib.closing(Connection(self.endpoint, self.resource.kind)) as connection:
             (answer,) = connection.messages(path, {})
         return answer
-
-
-def _masks(secrets: Iterable[str]) -> list[str]:
-    """Each line of each secret, with the longest first, since one may hold another."""
-    lines = {line.strip() for secret in secrets for line in secret.splitlines()}
-    return sorted((line for line in lines if len(line) >= SHORTEST_SECRET), key=len, reverse=True)

@@ -20,10 +20,11 @@ def local(model, tmp_path_factory):
     tools = {"server": "zoo", "allow": ["echo", "state"]}
     write(
         directory / "fleet.yaml",
-        server("zoo"),
+        server("zoo", tools=[{"name": "fail", "enabled": False}]),
         agent("plain", model, tools, limits={"steps": 2}),
         agent("careful", model, tools | {"requireApproval": ["state"]}),
         agent("misspelt", model, tools | {"requireApproval": ["stat"]}),
+        agent("spared", model, {"server": "zoo", "allow": ["*"], "requireApproval": ["fail"]}),
     )
     with contextlib.closing(Local([str(directory)], None)) as fleet:
         yield fleet
@@ -79,6 +80,12 @@ def test_a_misspelt_approval_stalls_the_agent(local):
         Conversation(local, "misspelt", None, as_json=False).ask(GUARDED)
 
 
+def test_an_approval_for_a_disabled_tool_does_not_stall_the_agent(local, capsys):
+    Conversation(local, "spared", None, as_json=False).ask(script({"say": "Hello."}))
+    assert capsys.readouterr().out == "Hello.\n"
+    assert local.standings("spared")[0].causes == []
+
+
 def test_status_shows_who_uses_whom(local):
-    assert local.standings("zoo")[0].used_by == ["careful", "misspelt", "plain"]
+    assert local.standings("zoo")[0].used_by == ["careful", "misspelt", "plain", "spared"]
     assert local.standings("plain")[0].uses == ["zoo"]

@@ -1,11 +1,11 @@
 import json
 import os
 import subprocess
-import sys
 import urllib.error
 import urllib.request
 
 import pytest
+from click.testing import CliRunner
 
 from tests.cli.harness import COMMAND, invoke, server, started, toolfleet, write
 from tests.support import free_port, listening, server_command, wait_until
@@ -13,10 +13,17 @@ from toolfleet_cli.commands import cli
 from toolfleet_runtime import mcp
 
 
-def test_the_stored_help_is_what_click_prints():
-    """If not: python -m toolfleet_cli.commands > cli/toolfleet_cli/help.txt"""
-    fresh = subprocess.run([sys.executable, "-m", "toolfleet_cli.commands"], capture_output=True, text=True).stdout
-    assert toolfleet("--help").stdout == fresh
+@pytest.mark.parametrize("command", [[], *([name] for name in cli.commands)], ids=str)
+def test_help_is_what_click_would_print_and_does_not_load_it(command):
+    """If they differ, run `make generate`."""
+    done = toolfleet(*command, "--help", env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"})
+    assert done.stdout == CliRunner().invoke(cli, [*command, "--help"], prog_name="toolfleet").stdout
+    assert "toolfleet_cli.main" in done.stderr and "click" not in done.stderr
+
+
+def test_help_after_other_words_is_still_given():
+    assert toolfleet("-n", "team", "call", "a", "--help").stdout == toolfleet("call", "-h").stdout
+    assert toolfleet("cal", "--help").returncode == 2
 
 
 def test_as_a_plugin_it_calls_itself_kubectl_toolfleet():

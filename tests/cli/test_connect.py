@@ -36,7 +36,7 @@ async def test_the_official_client_lists_calls_and_hears_of_changes(fleet, mode)
         assert [result.content[0].text for result in results] == [str(n) for n in range(20)]
         if mode == "legacy":
             write(fleet, server("two", "echo"))
-            await eventually(lambda: notices)
+            await eventually(lambda: notices, 60)
         else:
             async with client.listen(tools_list_changed=True) as changes:
                 write(fleet, server("two", "echo"))

@@ -26,7 +26,9 @@ def test_a_breaking_change_exits_with_1_and_is_named(diff):
 
 
 def test_a_compatible_change_exits_with_0_whichever_form_the_files_have(diff):
-    result = diff([tool("sql") | {"server": "a"}], {"result": {"tools": [tool()]}}, "-o", "json")
+    result = diff(
+        [tool("sql") | {"server": "a", "held": ["the tool was removed"]}], {"result": {"tools": [tool()]}}, "-o", "json"
+    )
     assert (result.exit_code, json.loads(result.stdout)) == (0, {"compatible": True, "changes": []})
 
 

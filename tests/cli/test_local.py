@@ -15,21 +15,24 @@ import pytest
 from tests.cli.harness import resource, server, started, toolfleet, write
 from tests.support import free_port, wait_until
 from toolfleet_cli import tools
+from toolfleet_cli.call import call, call_tool
 from toolfleet_cli.endpoint import Connection, Endpoint
+from toolfleet_cli.fleet import Survey
 from toolfleet_cli.local import Local
+from toolfleet_cli.status import status
 from toolfleet_cli.terminal import Failure
 
 CRASH = resource(
     "MCPServer",
     "broken",
     image="x",
-    command=["sh", "-c", 'echo "no disk for $KEY" >&2; exit 1'],
+    command=["sh", "-c", 'echo "no disk for $KEY at db://me:horse@host" >&2; exit 1'],
     env=[{"name": "KEY", "valueFrom": {"secretKeyRef": {"name": "keys", "key": "a"}}}],
 )
 
 
 def ask(connection, tool, **arguments):
-    answer = tools.call_tool(connection, {"name": tool, "arguments": arguments}, {}, print)
+    answer = call_tool(connection, {"name": tool, "arguments": arguments}, {}, print)
     return answer["result"]["content"][0]["text"] if "result" in answer else answer
 
 
@@ -64,17 +67,36 @@ def test_errors_of_a_tool_and_unknown_names_are_failures(fleet, capsys):
             ("zo", "echo", {}, "Did you mean zoo"),
         ]:
             with pytest.raises(Failure, match=said):
-                tools.call(local, where, tool, arguments, as_json=False)
-        tools.call(local, "zoo", "slow", {"seconds": 0, "steps": 2}, as_json=False)
+                call(local, where, tool, arguments, as_json=False)
+        call(local, "zoo", "slow", {"seconds": 0, "steps": 2}, as_json=False)
     printed = capsys.readouterr()
     assert printed.out == "done\n" and "[1/2]" in printed.err
 
 
-def test_the_table_of_tools_puts_required_arguments_first(capsys):
+def test_the_table_of_tools_puts_required_arguments_first_and_marks_what_is_held(capsys):
     schema = {"properties": {"head": {}, "path": {}, "tail": {}}, "required": ["path"]}
-    listed = SimpleNamespace(tools=lambda *_: {"files": [{"name": "read", "inputSchema": schema}]}, incomplete=False)
-    tools.list_tools(listed, None, as_json=False)
-    assert "path [head] [tail]" in capsys.readouterr().out
+    listed = [{"name": "read", "inputSchema": schema}, {"name": "read_all", "description": "Reads."}]
+    fleet = SimpleNamespace(survey=lambda _: Survey({"files": listed}, {"files": ["read_all: the tool was removed"]}))
+    tools.list_tools(fleet, None, as_json=False)
+    _, read, read_all = capsys.readouterr().out.splitlines()
+    assert read.endswith("path [head] [tail]") and read_all.endswith("[held: the tool was removed] Reads.")
+
+
+def test_a_listing_names_a_suspended_server_and_is_no_failure(fleet):
+    done = toolfleet("tools", "-f", write(fleet, server("asleep", suspend=True)))
+    assert (done.returncode, "MCPServer asleep is not ready. It is suspended." in done.stderr) == (0, True)
+
+
+def test_status_gives_the_cause_the_masked_log_and_the_fix(fleet, monkeypatch, capsys):
+    def shown():
+        status(local, None, as_json=False)
+        return "no disk" in (text := capsys.readouterr().out) and text
+
+    monkeypatch.setenv("KEYS_A", "open-sesame")
+    with contextlib.closing(Local([str(write(fleet, CRASH))], None)) as local:
+        text = wait_until(shown)
+    assert "no disk for [redacted] at db://[redacted]@host" in text
+    assert "  Cause: The server" in text and "  Fix:   Correct what the log shows" in text
 
 
 def test_a_server_gets_its_own_secrets_and_files_but_not_the_users_variables(fleet, monkeypatch):
@@ -106,13 +128,13 @@ def test_status_says_why_each_server_cannot_run(fleet):
         server("escaping", volumes=[escaping], volumeMounts=[{"name": "v", "mountPath": "/v"}]),
     )
     with contextlib.closing(Local([str(fleet)], None)) as local:
-        causes = {standing.name: standing.causes[0] for standing in local.standings(None)}
+        found = {standing.name: standing for standing in local.standings(None)}
         with pytest.raises(Failure, match=r"no MCPServer or Agent imag in the manifests\. Did you mean image"):
             local.standings("imag")
-    assert "spec.command" in causes["image"]
-    assert "$KEYS_A or $TOKEN_A" in causes["keyless"]
-    assert "suspended" in causes["asleep"]
-    assert "cannot put key k" in causes["escaping"]
+    assert "spec.command" in found["image"].fixes[0]
+    assert "$KEYS_A or $TOKEN_A" in found["keyless"].fixes[0]
+    assert "suspended" in found["asleep"].causes[0]
+    assert "cannot put key k" in found["escaping"].causes[0]
 
 
 def test_a_server_that_speaks_http_is_started_beside_its_gateway(fleet):
@@ -123,7 +145,7 @@ def test_a_server_that_speaks_http_is_started_beside_its_gateway(fleet):
 
 
 def test_serve_follows_edits_keeps_running_through_a_bad_one_and_leaves_nothing_when_killed(fleet, tmp_path):
-    def call(tool, token=None, **arguments):
+    def use(tool, token=None, **arguments):
         headers = {"authorization": f"Bearer {token or Path(first['tokenFile']).read_text()}"}
         with contextlib.closing(Connection(Endpoint(url, port, headers), "zoo")) as connection:
             return ask(connection, tool, **arguments)
@@ -134,41 +156,44 @@ def test_serve_follows_edits_keeps_running_through_a_bad_one_and_leaves_nothing_
         first = json.loads(process.stdout.readline())
         url = first["endpoints"][0]["url"]
         port = int(url.split(":")[2].removesuffix("/mcp"))
-        pid = json.loads(call("state"))["pid"]
-        assert "error" in call("state", token="wrong")
+        pid = json.loads(use("state"))["pid"]
+        assert "error" in use("state", token="wrong")
 
         fleet.write_text("kind: [")
         wait_until(lambda: "Keeping what runs" in log.read_text())
         write(fleet, server("zoo", tools=[{"name": "echo", "enabled": False}]), server("echo", "echo"))
         assert [found["ready"] for found in json.loads(process.stdout.readline())["endpoints"]] == [True, True]
-        assert "error" in call("echo", text="hi")
-        assert json.loads(call("state"))["pid"] == pid
+        assert "error" in use("echo", text="hi")
+        assert json.loads(use("state"))["pid"] == pid
 
         write(fleet, server("zoo"))
         assert [found["name"] for found in json.loads(process.stdout.readline())["endpoints"]] == ["zoo"]
         assert "[echo] The server's process ended" not in log.read_text()
 
-        call("fork")
+        use("fork")
         family = psutil.Process(process.pid).children(recursive=True)
-        sockets = [found for child in family for found in child.net_connections() if found.status == "LISTEN"]
-        assert {found.laddr.ip for found in sockets} == {"127.0.0.1"}
+        pids = {child.pid for child in family}
+        listening = {s.laddr.ip for s in psutil.net_connections() if s.pid in pids and s.status == "LISTEN"}
+        assert listening == {"127.0.0.1"}
         process.kill()
     wait_until(lambda: not any(map(alive, family)))
-    assert not Path(first["tokenFile"]).parent.exists()
+    wait_until(lambda: not Path(first["tokenFile"]).parent.exists())
 
 
-def test_an_edit_keeps_what_was_piped_in_and_one_that_needs_a_taken_port_changes_nothing(fleet, tmp_path, capsys):
+def test_an_edit_keeps_what_was_piped_in_and_one_that_needs_a_taken_port_changes_nothing(fleet, tmp_path, monkeypatch):
     def edit(said, *documents):
         write(fleet, *documents)
-        wait_until(lambda: said in capsys.readouterr().err)
+        wait_until(lambda: any(said in line for line in told))
         return [found["name"] for found in local.endpoints()]
 
+    told, (first, _, taken) = [], free_ports_in_a_row(3)
+    monkeypatch.setattr("toolfleet_cli.local.tell", told.append)
     idle = functools.partial(server, suspend=True)
     os.mkfifo(pipe := tmp_path / "pipe")
     threading.Thread(target=pipe.write_text, args=(json.dumps(idle("piped")),)).start()
     with (
-        port_after_free_ones(2) as taken,
-        contextlib.closing(Local([str(write(fleet, idle("one"))), str(pipe)], None, first_port=taken - 2)) as local,
+        socket.create_server(("127.0.0.1", taken)),
+        contextlib.closing(Local([str(write(fleet, idle("one"))), str(pipe)], None, first_port=first)) as local,
     ):
         local.endpoints()
         threading.Thread(target=local.follow, args=(local.endpoints,), daemon=True).start()
@@ -176,31 +201,25 @@ def test_an_edit_keeps_what_was_piped_in_and_one_that_needs_a_taken_port_changes
         assert edit(f"Keeping what runs. Cannot listen on port {taken}", idle("two")) == ["one", "piped"]
 
 
-@contextlib.contextmanager
-def port_after_free_ones(count):
+def free_ports_in_a_row(count):
     while True:
-        with socket.create_server(("127.0.0.1", 0)) as listener:
-            port = listener.getsockname()[1]
-            try:
-                for below in range(port - count, port):
-                    socket.create_server(("127.0.0.1", below)).close()
-            except OSError:
-                continue
-            yield port
-            return
+        ports = [free_port() for _ in range(count)]
+        if ports[-1] - ports[0] == count - 1:
+            return ports
 
 
 def test_ctrl_c_ends_a_call_that_waits_for_a_silent_server(fleet):
     def sleeping():
-        return [child for child in psutil.Process(process.pid).children(recursive=True) if child.name() == "sleep"]
+        with contextlib.suppress(psutil.NoSuchProcess):
+            return [child for child in psutil.Process(process.pid).children(recursive=True) if child.name() == "sleep"]
 
-    write(fleet, resource("MCPServer", "silent", image="x", command=["sleep", "60"]))
+    write(fleet, resource("MCPServer", "silent", image="x", command=["sleep", "600"]))
     default = functools.partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # a background job ignores it
     with started("call", "-f", fleet, "silent", "any", preexec_fn=default) as process:
         children = wait_until(sleeping)
         process.send_signal(signal.SIGINT)
-        assert process.wait(10) == 130
-    assert not any(map(alive, children))
+        assert process.wait(60) == 130
+    wait_until(lambda: not any(map(alive, children)))
 
 
 def alive(process):

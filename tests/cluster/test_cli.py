@@ -12,12 +12,14 @@ import pytest
 from mcp import Client, StdioServerParameters
 
 from tests.cli.harness import COMMAND, ROOT, script, toolfleet
-from tests.cluster.space import agent, kubectl, probe, python_server, tool, until
+from tests.cluster.space import agent, from_secret, kubectl, probe, python_server, secret, tool, until
 from tests.interop.installs import python_with
 from tests.servers.model import Server
 from tests.support import eventually
+from toolfleet_cli.tunnels import PATIENCE
 
 EXAMPLES = ROOT / "examples"
+CRASH = "import os, sys; sys.exit('no disk for ' + os.environ['KEY'] + ' at db://me:horse@host')"
 HELLO = json.dumps({"text": "hello"})
 
 
@@ -25,23 +27,32 @@ HELLO = json.dumps({"text": "hello"})
 def command(space):
     # These come up, fall asleep or fail while the first tests run.
     space.apply(
-        probe("sleepy", autoscale={"min": 0, "max": 1, "idleAfter": "3s"}, access=[]),
-        python_server("broken", "-c", "import sys; sys.exit('no disk')"),
+        probe("sleepy", autoscale={"min": 0, "max": 1, "idleAfter": "10s"}, access=[]),
+        secret("keys", disk="open-sesame"),
+        python_server("broken", "-c", CRASH, env=[from_secret("KEY", "keys", "disk")]),
     )
     space.kubectl("apply", "--server-side", "-f", str(EXAMPLES / "two-versions"))
     space.start_model()
     space.start(
-        probe("one", [tool("query", ["sql"], sql="string")], access=[{"serviceAccount": "tester", "tools": ["echo"]}]),
+        probe(
+            "one",
+            [tool("query", ["sql"], sql="string"), tool("legacy")],
+            access=[{"serviceAccount": "tester", "tools": ["echo"]}],
+        ),
         agent("clerk", {"server": "one", "allow": ["echo", "query"]}),
     )
     return lambda *arguments, **options: toolfleet(*arguments, "-n", space.name, **options)
 
 
 def test_tools_call_and_ask_work_with_no_set_up(command):
+    def ask():
+        done = command("ask", "clerk", script({"call": "echo", "with": {"text": "hi"}}, {"say": "It says {last}."}))
+        assert done.stdout == "It says hi.\n", done
+        return done
+
     assert "query" in [found["name"] for found in json.loads(command("tools", "-o", "json").stdout)]
     assert command("call", "one", "echo", HELLO).stdout == "hello\n"
-    asked = command("ask", "clerk", script({"call": "echo", "with": {"text": "hi"}}, {"say": "It says {last}."}))
-    assert (asked.stdout, "-> one/echo" in asked.stderr) == ("It says hi.\n", True)
+    assert "-> one/echo" in until(ask).stderr  # the model's Service and the network rules may lag behind Ready
 
 
 def test_mistakes_exit_with_1_and_a_hint(space, command):
@@ -70,12 +81,14 @@ def test_the_documented_rights_are_enough_and_a_missing_one_is_named(space, comm
     config["users"][0]["user"] = {"token": space.kubectl("create", "token", "tester").strip()}
     config["contexts"][0]["context"]["namespace"] = space.name
     (tmp_path / "config").write_text(json.dumps(config))
-    grant("read", "--verb=get,list", "--resource=configmaps,pods,mcpservers")
-    until(lambda: "right to create pods/portforward" in call().stderr, 10)
+    grant("list", "--verb=get,list", "--resource=configmaps")
+    until(lambda: "query" in command("tools", "--kubeconfig", tmp_path / "config").stdout)
+    grant("read", "--verb=get,list", "--resource=pods,mcpservers")
+    until(lambda: "right to create pods/portforward" in call().stderr)
     grant("forward", "--verb=create", "--resource=pods/portforward")
-    until(lambda: "right to create serviceaccounts/token" in call().stderr, 10)
+    until(lambda: "right to create serviceaccounts/token" in call().stderr)
     grant("token", "--verb=create", "--resource=serviceaccounts/token", "--resource-name=toolfleet.cli")
-    until(lambda: call().stdout == "hello\n", 10)
+    until(lambda: call().stdout == "hello\n")
     assert f"in namespace {space.name}." in toolfleet("tools", "absent", "--kubeconfig", tmp_path / "config").stderr
 
 
@@ -86,11 +99,20 @@ def test_listing_lets_a_server_sleep_and_a_call_wakes_it(space, command):
     assert command("call", "sleepy", "echo", HELLO).stdout == "hello\n"
 
 
-def test_status_gives_the_cause_and_the_log_and_a_call_fails_without_waiting(space, command):
-    until(lambda: space.condition("mcpserver/broken", "Stalled").get("status") == "True")
-    shown = command("status").stdout
-    assert "used by clerk" in shown and "MCPServer broken\n  Cause:" in shown and "no disk" in shown
-    assert f"`toolfleet status broken --namespace={space.name}`" in command("call", "broken", "echo", timeout=20).stderr
+def test_a_broken_server_is_named_in_a_listing_explained_by_status_and_fails_a_call_at_once(space, command):
+    def status():
+        shown = command("status").stdout
+        assert "used by clerk" in shown and "no disk" in shown, shown
+        return shown
+
+    space.stalled("mcpserver/broken", "ServerCrashed")
+    listed = command("tools")
+    assert (listed.returncode, "MCPServer broken has published no tools yet." in listed.stderr) == (0, True)
+    shown = until(status)
+    assert "MCPServer broken\n  Cause:" in shown and "  Fix:   Correct what the log shows" in shown
+    assert "no disk for [redacted] at db://[redacted]@host" in shown and "open-sesame" not in shown
+    refused = command("call", "broken", "echo", timeout=PATIENCE / 2)
+    assert f"`toolfleet status broken --namespace={space.name}`" in refused.stderr
     space.kubectl("delete", "mcpserver/broken")
 
 
@@ -99,6 +121,8 @@ def test_approve_releases_the_held_revision(space, command):
     space.apply(probe("one", [tool("query", ["sql", "limit"], sql="string", limit="integer")]))
     space.stalled("mcpserver/one", "UpgradeHeld")
     assert f"toolfleet approve one --namespace={space.name}" in command("status", "one").stdout
+    held = {found["name"]: found.get("held") for found in json.loads(command("tools", "one", "-o", "json").stdout)}
+    assert (held["legacy"], held["echo"]) == (["the tool was removed"], None)
     assert command("approve", "one", "--digest", "stale").returncode == 1
     assert "limit is now required" in command("approve", "one").stderr
     until(lambda: "limit" in space.registry("one")["query"]["inputSchema"]["required"])
@@ -107,6 +131,9 @@ def test_approve_releases_the_held_revision(space, command):
 async def test_connect_follows_the_registry_and_outlives_a_pod(space, command):
     async def heard(message):
         notices.append(message)
+
+    async def listed():
+        return notices and "added__where" in [found.name for found in (await client.list_tools()).tools]
 
     async def where():
         result = await client.call_tool("added__where", {})
@@ -118,7 +145,7 @@ async def test_connect_follows_the_registry_and_outlives_a_pod(space, command):
     async with Client(bridge, mode="legacy", message_handler=heard) as client:
         await client.list_tools()
         space.start(probe("added"))
-        await eventually(lambda: notices)
+        await eventually(listed, 60)
         first = await where()
         space.kubectl("delete", "pod", *space.pods("added"))
         assert await where() != first
