@@ -34,6 +34,7 @@ class Operator:
         self.kube = kube
         self.settings, self.surroundings = settings.load()
         self.alive = True
+        self.activator: Activator | None = None  # while leading
         self.stop = asyncio.Event()
 
     def catch_signal(self) -> None:
@@ -48,6 +49,8 @@ class Operator:
         done, _ = await asyncio.wait((health, leading, stopping), return_when=asyncio.FIRST_COMPLETED)
         for task in done:
             task.result()
+        if self.activator:
+            await self.activator.drain()
         leading.cancel()
         await asyncio.wait((leading,), timeout=3)
         await lease.release()
@@ -64,7 +67,7 @@ class Operator:
                 facts.policy_ignored(site.facts.proxy_address),
                 watches.fill(self.kube, ctx.cache, self.settings.namespaces),
             )
-            activator = Activator(ctx)
+            activator = self.activator = Activator(ctx)
             listener = Listener(activator.handle, activator.tls() if self.settings.tls else None)
             group.create_task(listener.serve(bind("", ACTIVATOR_PORT)))
             group.create_task(ctx.queue.run(lambda key: reconcile(ctx, key)))

@@ -15,6 +15,7 @@ from toolfleet_api import names, resolver
 from toolfleet_api.config import Host, encode
 from toolfleet_api.server import MCPServer
 from toolfleet_operator import metrics, scaling
+from toolfleet_operator.autoscale import HANDOVER
 from toolfleet_operator.context import Context
 from toolfleet_operator.kinds import CONFIG_MAP
 from toolfleet_operator.view import key_of
@@ -22,8 +23,10 @@ from toolfleet_runtime import mcp
 from toolfleet_runtime.asgi import HttpError, Receive, Scope, Send, hang_up, respond
 from toolfleet_runtime.callers import METADATA_PATH, Doorkeeper, Refused
 from toolfleet_runtime.issuers import IssuerKeys
+from toolfleet_runtime.load import Load
 
 PATIENCE = 120  # seconds for a pod to become ready
+DRAIN = 20  # seconds for held calls when the operator is told to stop
 MAX_WAITING = 500  # calls per server
 _HOP = (b"connection", b"transfer-encoding", b"keep-alive", b"expect")
 _CLOSE = (b"connection", b"close")  # the next call should go straight to a pod
@@ -34,6 +37,13 @@ class Activator:
         self._ctx = ctx
         self._issuers: dict[str, IssuerKeys] = {}  # by CA bundle
         self._files = tempfile.TemporaryDirectory()
+        self._load = Load()
+
+    async def drain(self) -> None:
+        """Returns once the held calls are answered, and their servers' Services lead to pods again."""
+        deadline = time.monotonic() + DRAIN
+        while self._load.idle_seconds() < HANDOVER + 2 and time.monotonic() < deadline:
+            await asyncio.sleep(0.1)
 
     def tls(self) -> ssl.SSLContext:
         """Presents the certificate of whichever server the client names."""
@@ -69,7 +79,8 @@ class Activator:
             )
             if listens and not self._address(server):
                 raise HttpError(503 if scope["method"] == "POST" else 405, "The server sleeps; a call wakes it.")
-            await self._forward(server, scope, receive, send)
+            with self._load:
+                await self._forward(server, scope, receive, send)
         except HttpError as error:
             code = {401: mcp.DENIED, 403: mcp.DENIED, 502: mcp.LOST}.get(error.status, mcp.UNAVAILABLE)
             await respond(send, error.status, mcp.RpcError(code, error.message).reply(None), [*error.headers, _CLOSE])

@@ -17,6 +17,19 @@ log = logging.getLogger(__name__)
 GRACE = 20  # seconds that a watch may lag behind a list
 
 
+class _NoDiffs(kopf.DiffBaseStorage):
+    """The handlers ask for no diffs, and kopf's copies of each object for them were a sixth of the operator's work."""
+
+    def build(self, **_: Any) -> kopf.BodyEssence:
+        return {}
+
+    def fetch(self, **_: Any) -> None:
+        return None
+
+    def store(self, **_: Any) -> None:
+        return None
+
+
 async def fill(kube: Kube, cache: Cache, namespaces: Names) -> None:
     """kopf does not tell when its own lists are whole, and a reconcile on half a cache would revoke grants."""
     for kind in WATCHED:
@@ -28,9 +41,6 @@ async def fill(kube: Kube, cache: Cache, namespaces: Names) -> None:
 async def watch(kube: Kube, cache: Cache, namespaces: Names, started: Callable[[], None]) -> None:
     """kopf takes the process's signals as it starts; `started` can take them back."""
 
-    async def on_startup(**_: Any) -> None:
-        started()
-
     async def login(**_: Any) -> kopf.AiohttpSession:
         server, session = await kube.session()
         return kopf.AiohttpSession(server=server, aiohttp_session=session)
@@ -38,10 +48,11 @@ async def watch(kube: Kube, cache: Cache, namespaces: Names, started: Callable[[
     registry, settings = kopf.OperatorRegistry(), kopf.OperatorSettings()
     settings.posting.enabled = False
     settings.scanning.disabled = True
+    settings.persistence.diffbase_storage = _NoDiffs()
+    settings.persistence.progress_storage = kopf.MultiProgressStorage([])
     settings.watching.chunk_size = 200
     settings.watching.server_timeout = 600
     settings.queueing.idle_timeout = 0.01
-    kopf.on.startup(registry=registry)(on_startup)
     kopf.on.login(registry=registry)(login)
     for kind in WATCHED:
         group, _, version = kind.api_version.rpartition("/")
@@ -50,13 +61,12 @@ async def watch(kube: Kube, cache: Cache, namespaces: Names, started: Callable[[
             settings.watching.label_selectors[group, version, kind.plural] = kind.labels
         if kind.fields:
             settings.watching.field_selectors[group, version, kind.plural] = kind.fields
-    await kopf.operator(
-        registry=registry,
-        settings=settings,
-        standalone=True,
-        clusterwide=not namespaces,
-        namespaces=namespaces,
+    ours = asyncio.all_tasks()
+    tasks = await kopf.spawn_tasks(
+        registry=registry, settings=settings, standalone=True, clusterwide=not namespaces, namespaces=namespaces
     )
+    started()
+    await kopf.run_tasks(tasks, ignored=ours)
 
 
 def _handler(cache: Cache, kind: Kind) -> Callable[..., Coroutine[Any, Any, None]]:

@@ -1,8 +1,10 @@
 """Autoscaling on calls in flight, down to zero."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
-from tests.cluster.space import agent, failures, probe, until
+from tests.cluster.space import agent, failures, kubectl, leader, operator_metrics, probe, until
 
 NAME = "mcpserver/sleepy"
 ECHO = {"name": "echo", "arguments": {"text": "awake"}}
@@ -10,8 +12,11 @@ ECHO = {"name": "echo", "arguments": {"text": "awake"}}
 
 @pytest.fixture(scope="module", autouse=True)
 def fleet(space):
+    slow = probe("slow", autoscale={"min": 0, "max": 1, "idleAfter": "2s"})
+    slow["spec"]["command"] = ["sh", "-c", "sleep 4; exec python -S /code/probe.py"]
     space.start_model()
     space.start(
+        slow,
         probe("sleepy", autoscale={"min": 0, "max": 1, "idleAfter": "2s"}),
         probe("busy", autoscale={"min": 1, "max": 3, "targetInFlight": 4, "idleAfter": "4s"}),
         agent("clerk", {"server": "sleepy", "allow": ["echo"]}),
@@ -49,6 +54,18 @@ def test_a_call_that_races_with_going_to_sleep_succeeds(space):
 def test_an_agent_wakes_its_server(space):
     assert asleep(space)
     assert space.ask("clerk", {"call": "echo", "with": {"text": "woken"}}, {"say": "{last}"}) == "woken"
+
+
+def test_an_operator_that_is_told_to_stop_answers_the_calls_that_it_holds_and_hands_over(space):
+    until(lambda: not space.get("pods", "-l", "toolfleet.dev/server=slow")["items"])
+    old = leader()
+    with ThreadPoolExecutor() as threads:
+        held = threads.submit(space.call, "slow", "echo", text="held")
+        until(lambda: operator_metrics()["toolfleet_operator_waiting_calls"])
+        kubectl("-n", "toolfleet", "delete", "pod", old, "--wait=false")
+        assert held.result() == "held"
+    kubectl("-n", "toolfleet", "wait", "--for=delete", f"pod/{old}", "--timeout=60s")
+    until(lambda: leader() not in (old, ""), timeout=8)  # a lease that was not given up would last 15 s
 
 
 def test_replicas_follow_the_load_which_spreads_over_them(space):
