@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
-from toolfleet_api.config import Failure, Json, Problem, State
+from toolfleet_api.config import TLS_FILE, Failure, Json, Problem, State
 from toolfleet_api.names import GROUP, SERVING_LABEL
 
 REVISION_LABEL = f"{GROUP}/revision"
@@ -67,6 +67,11 @@ class Pod:
     @property
     def has_http_server(self) -> bool:
         return any(c["name"] == "server" and "livenessProbe" in c for c in self.obj["spec"]["containers"])
+
+    @property
+    def speaks_tls(self) -> bool:
+        items = (item for volume in self.obj["spec"]["volumes"] for item in volume.get("secret", {}).get("items", []))
+        return {"key": TLS_FILE, "path": TLS_FILE} in items
 
     def condition(self, name: str) -> Json:
         return next((c for c in self.obj.get("status", {}).get("conditions", []) if c["type"] == name), {})

@@ -107,8 +107,7 @@ async def converge(ctx: Context, plan: Plan, notes: Notes) -> Verdict:
         notes.admitted = granted
         ctx.view.wake_users(resource)
     verdict = _assess(plan, live, notes.pods, loaded)
-    first_call = verdict.ready and not holds(ctx.view.status(resource), "Ready")
-    if first_call and not (loaded and await ctx.probes.reachable(resource, front["spec"]["clusterIP"])):
+    if verdict.ready and not await _takes_calls(ctx, resource, notes.pods, front, loaded):
         verdict = Verdict(False, STARTING, reconciling=STARTING)
         ctx.queue.add_later(key_of(resource), 0.05 if loaded else 1)
     if any(pod.lingering for pod in notes.pods):
@@ -124,6 +123,15 @@ async def converge(ctx: Context, plan: Plan, notes: Notes) -> Verdict:
         "warnings": plan.ways.warnings + ([_UNENFORCED] if ctx.policy_ignored else []),
     }
     return verdict
+
+
+async def _takes_calls(ctx: Context, resource: Resource, pods: list[Pod], front: Json, loaded: bool) -> bool:
+    """Tried before status first says so of a URL. The URL changes when the chart turns TLS on or off."""
+    status, tls = ctx.view.status(resource), ctx.site.settings.tls
+    if holds(status, "Ready") and status.get("url") == ctx.site.url(resource):
+        return True
+    alike = all(pod.speaks_tls == tls for pod in pods if pod.serving or pod.lingering)
+    return loaded and alike and await ctx.probes.reachable(resource, front["spec"]["clusterIP"])
 
 
 async def _nudge(ctx: Context, resource: Resource, notes: Notes, configs: dict[str, str]) -> bool:

@@ -58,5 +58,7 @@ def test_listed_namespaces_with_the_user_s_own_ca_and_an_upgraded_crd(space, els
 def test_without_tls_callers_still_need_tokens(space):
     helm_upgrade("tls.enabled=false")
     until(lambda: space.status("mcpserver/watched")["url"].startswith("http://"))
-    until(lambda: space.call("watched", "echo", text="plain") == "plain")
+    space.ready("mcpserver/watched")
+    for _ in range(10):  # each on a new connection, and none may find the pod that still speaks TLS
+        assert space.call("watched", "echo", text="plain") == "plain"
     assert space.rpc("watched", "tools/list", {}, token=None)["status"] == 401
