@@ -44,7 +44,10 @@ def fleet(space):
         python_server("transport", "/code/web.py", "sse", transport="http", port=8000, path="/sse"),
         probe("hog", resources={"limits": {"memory": "96Mi"}}),
         probe("neighbour"),
+        python_server("frozen", "/code/web.py", "streamable-http", transport="http", port=8000),
     )
+    space.ready("mcpserver/frozen")
+    space.rpc("frozen", "tools/call", {"name": "freeze"})  # now, since noticing takes a minute
 
 
 @pytest.mark.parametrize(("manifest", "field"), INVALID)
@@ -84,3 +87,12 @@ def test_a_server_that_eats_memory_is_killed_and_its_neighbour_is_unharmed(space
     until(lambda: "out of memory" in space.status("mcpserver/hog").get("lastFailure", ""))
     assert space.shell("neighbour", "echo $PPID") == before
     assert until(lambda: space.call("hog", "echo", text="back")) == "back"
+
+
+def test_a_hung_http_server_is_restarted(space):
+    def restarts():
+        (found,) = space.pods("frozen").values()
+        return {container["name"]: container["restartCount"] for container in found["status"]["containerStatuses"]}
+
+    until(lambda: restarts() == {"gateway": 0, "server": 1}, timeout=150)
+    assert until(lambda: space.call("frozen", "add", a=1, b=2)) == "3"
