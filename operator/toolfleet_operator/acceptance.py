@@ -7,11 +7,12 @@ from msgspec.structs import replace
 from toolfleet_api import config, grants, registry, resolver
 from toolfleet_api.config import Catalog, Problem
 from toolfleet_api.server import MCPServer
-from toolfleet_operator import references, revisions, workloads
-from toolfleet_operator.build import records, server_pod
+from toolfleet_operator import references, revisions
+from toolfleet_operator.build import records
 from toolfleet_operator.context import Context, Notes
 from toolfleet_operator.pods import REVISION_LABEL
 from toolfleet_operator.revisions import History, Revision, Step
+from toolfleet_operator.rollout import live_deployment, rolled_out
 from toolfleet_operator.view import key_of
 
 
@@ -42,13 +43,13 @@ async def advance(
         history,
         wanted,
         observe,
-        in_place=bool(server.spec.url) or runs_alone(ctx, server),
+        in_place=bool(server.spec.url) or references.read(server, ctx.cache).exclusive,
         in_use=lambda tool: config.enabled(tool, rules) and any(grant.allows("tools", tool) for grant in held_by),
         spec=server.spec,
     )
-    live = workloads.live_deployment(ctx, server)
+    live = live_deployment(ctx, server)
     latest = step.history.accepted[-1].id if step.history.accepted else None
-    done = workloads.rolled_out(live) and live["spec"]["template"]["metadata"]["labels"][REVISION_LABEL] == latest
+    done = rolled_out(live) and live["spec"]["template"]["metadata"]["labels"][REVISION_LABEL] == latest
     kept = revisions.pruned(step.history, {pod.revision for pod in notes.pods}, done)
     return Step(kept, step.candidate, step.changes), too_large
 
@@ -62,7 +63,3 @@ async def record(ctx: Context, server: MCPServer, history: History) -> None:
     await ctx.children.ensure(records.history_entry(server, history, old[-1]["revision"] + 1 if old else 1))
     for superseded in old:
         await ctx.children.delete(superseded)
-
-
-def runs_alone(ctx: Context, server: MCPServer) -> bool:
-    return server_pod.keeps_tokens(server) or references.read(server, ctx.cache).exclusive

@@ -12,9 +12,10 @@ from toolfleet_operator import references, sandbox, workloads
 from toolfleet_operator.build import agent_pod
 from toolfleet_operator.context import Context, Notes
 from toolfleet_operator.kinds import SECRET
+from toolfleet_operator.plan import Plan
+from toolfleet_operator.rollout import live_deployment
 from toolfleet_operator.verdict import Verdict, condition, holds
 from toolfleet_operator.view import key_of
-from toolfleet_operator.workloads import Plan
 
 
 async def reconcile(ctx: Context, agent: Agent, notes: Notes) -> Verdict:
@@ -26,16 +27,13 @@ async def reconcile(ctx: Context, agent: Agent, notes: Notes) -> Verdict:
 
     ways = workloads.ways_out(ctx, agent, [agent], await _database(ctx, agent, memory))
     ways.services += [names.service_host(target).removesuffix(".svc") for target in targets]
-    inputs, forbidden = (
-        references.read(agent, ctx.cache),
-        next(sandbox.violations(agent, ctx.site.settings.sandbox), ""),
-    )
-    blocker = Problem(reason="NotAllowed", message=forbidden) if forbidden else inputs.missing
+    inputs = references.read(agent, ctx.cache)
+    blocker = sandbox.check(agent, ctx.site.settings.sandbox) or inputs.missing
     exclusive = bool(storage) or inputs.exclusive
     if exclusive and spec.replicas > 1:
         ways.warnings.append("Only one pod runs, since it has a ReadWriteOnce volume; for more, set memory.postgres.")
     template = agent_pod.template(agent, ctx.site.settings, inputs.content, stateful=bool(storage), exclusive=exclusive)
-    live = workloads.live_deployment(ctx, agent).get("spec", {}).get("template")
+    live = live_deployment(ctx, agent).get("spec", {}).get("template")
     plan = Plan(
         resource=agent,
         template=None if blocker else template,

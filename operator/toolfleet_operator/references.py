@@ -6,6 +6,7 @@ from typing import NamedTuple
 from toolfleet_api import resolver
 from toolfleet_api.config import Json, Problem, digest
 from toolfleet_api.grants import Resource
+from toolfleet_api.server import MCPServer
 from toolfleet_operator.cache import Cache
 from toolfleet_operator.kinds import CLAIM, CONFIG_MAP, SECRET, Kind
 
@@ -46,6 +47,11 @@ def uses(resource: Resource) -> Iterator[Use]:
     yield from _use(CONFIG_MAP, spec.ca_bundle_ref.plain() if spec.ca_bundle_ref else None)
 
 
+def keeps_tokens(resource: Resource) -> bool:
+    """On a claim that the operator makes."""
+    return bool(isinstance(resource, MCPServer) and resource.spec.oauth and resource.spec.oauth.refresh_token_ref)
+
+
 class Inputs(NamedTuple):
     content: str  # changes when the pods must roll
     missing: Problem | None
@@ -53,7 +59,7 @@ class Inputs(NamedTuple):
 
 
 def read(resource: Resource, cache: Cache) -> Inputs:
-    contents, missing, exclusive = [], None, False
+    contents, missing, exclusive = [], None, keeps_tokens(resource)
     for use in uses(resource):
         ref = resource.ref._replace(name=use.name)
         found = cache.get(use.kind, ref)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from toolfleet_api.config import matches
+from toolfleet_api.config import Problem, matches
 from toolfleet_api.grants import Resource
 from toolfleet_api.names import CA_CONFIG_MAP, GROUP, RESERVED_PREFIX
 from toolfleet_operator import references
@@ -10,6 +10,10 @@ from toolfleet_operator.kinds import CONFIG_MAP
 from toolfleet_operator.settings import SandboxSettings
 
 VOLUME_PREFIX = "toolfleet-"
+
+
+def check(resource: Resource, chart: SandboxSettings) -> Problem | None:
+    return next((Problem(reason="NotAllowed", message=message) for message in violations(resource, chart)), None)
 
 
 def violations(resource: Resource, chart: SandboxSettings) -> Iterator[str]:

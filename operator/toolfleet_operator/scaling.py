@@ -4,11 +4,11 @@ import time
 
 from toolfleet_api.config import Problem
 from toolfleet_api.server import MCPServer
-from toolfleet_operator import workloads
 from toolfleet_operator.autoscale import HANDOVER, Scaler
 from toolfleet_operator.build.service import activator_slice
 from toolfleet_operator.context import Context, Notes
 from toolfleet_operator.kinds import SLICE
+from toolfleet_operator.rollout import live_deployment
 from toolfleet_operator.verdict import Verdict
 from toolfleet_operator.view import key_of
 
@@ -23,7 +23,7 @@ def replicas(ctx: Context, server: MCPServer, notes: Notes, settled: bool) -> in
     if spec.suspend or not spec.autoscale:
         notes.scaler = None
         return 0 if spec.suspend else spec.replicas
-    current = workloads.live_deployment(ctx, server).get("spec", {}).get("replicas", 0)
+    current = live_deployment(ctx, server).get("spec", {}).get("replicas", 0)
     states = [pod.state for pod in notes.pods if pod.ready and pod.state]
     calls = [now - state.idle_seconds for state in states] + list(filter(None, [ctx.view.wanted_at.get(server.ref)]))
     if notes.waiting_calls or not settled or (current and not states):

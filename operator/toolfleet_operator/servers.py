@@ -9,15 +9,17 @@ from toolfleet_api.config import Json, Problem, encode
 from toolfleet_api.server import MCPServer
 from toolfleet_api.text import one_line
 from toolfleet_operator import acceptance, references, revisions, routes, sandbox, scaling, workloads
+from toolfleet_operator.assessment import STARTING
 from toolfleet_operator.build import records, secret, server_pod
 from toolfleet_operator.context import Context, Notes
 from toolfleet_operator.kinds import CONFIG_MAP
+from toolfleet_operator.plan import Plan
 from toolfleet_operator.pods import diagnose, last_failure
 from toolfleet_operator.revisions import History, Revision, Step
+from toolfleet_operator.rollout import live_deployment, rolled_out
 from toolfleet_operator.verdict import Verdict
 from toolfleet_operator.view import key_of
 from toolfleet_operator.wanted import wanted_revision
-from toolfleet_operator.workloads import Plan
 
 _CHECKING = Problem(reason="CheckingRevision", message="A pod of the new revision is starting, to show its tools.")
 
@@ -42,11 +44,11 @@ async def reconcile(ctx: Context, server: MCPServer, notes: Notes) -> Verdict:
     await scaling.route(ctx, server, notes, plan.replicas, verdict)
 
     if not stopped and catalog is None:
-        why = verdict.stalled or workloads.STARTING
-        verdict.ready, verdict.why, verdict.reconciling = False, why, workloads.STARTING
+        why = verdict.stalled or STARTING
+        verdict.ready, verdict.why, verdict.reconciling = False, why, STARTING
     if not stopped and (candidate or not wanted or len(step.history.accepted) > 1):
         verdict.reconciling = verdict.reconciling or _CHECKING
-    if len(step.history.accepted) > 1 and workloads.rolled_out(workloads.live_deployment(ctx, server)):
+    if len(step.history.accepted) > 1 and rolled_out(live_deployment(ctx, server)):
         ctx.queue.add_later(key_of(server), 0.5)  # at zero replicas, no event tells that the rollout is over
     verdict.stalled = verdict.stalled or trouble
     _describe(ctx, server, notes, step, verdict)
@@ -60,9 +62,9 @@ def _plan(
     everything = [*running, *([candidate] if candidate else [])]
     forms = {revision.id: revision.applied_to(server) for revision in everything}
     latest, form = running[-1], forms[running[-1].id]
-    inputs, exclusive = references.read(form, ctx.cache), acceptance.runs_alone(ctx, form)
-    forbidden = next(sandbox.violations(form, ctx.site.settings.sandbox), None)
-    startable = (history.accepted or wanted) and not inputs.missing and not forbidden
+    content, missing, exclusive = references.read(form, ctx.cache)
+    forbidden = sandbox.check(form, ctx.site.settings.sandbox)
+    startable = (history.accepted or wanted) and not missing and not forbidden
 
     # A stopping pod of an earlier revision still needs its way out.
     present = {pod.revision for pod in notes.pods}
@@ -79,14 +81,14 @@ def _plan(
         replicas = min(replicas, 1)
     return Plan(
         resource=server,
-        template=server_pod.template(form, latest, ctx.site.settings, inputs.content, exclusive) if startable else None,
+        template=server_pod.template(form, latest, ctx.site.settings, content, exclusive) if startable else None,
         replicas=replicas,
         exclusive=exclusive,
         configs={revision.id: _gateway_config(ctx, forms[revision.id], revision) for revision in everything},
         ways=ways,
         files=files,
-        storage=form.spec.oauth.storage if form.spec.oauth and server_pod.keeps_tokens(form) else None,
-        problem=None if candidate else inputs.missing,  # an edit may replace a Secret, and delete the old one
+        storage=form.spec.oauth.storage if form.spec.oauth and references.keeps_tokens(form) else None,
+        problem=None if candidate else missing,  # an edit may replace a Secret, and delete the old one
         frozen=not (startable or history.accepted),
     )
 

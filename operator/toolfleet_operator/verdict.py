@@ -72,5 +72,6 @@ def transitions(old: Json, new: Json) -> list[tuple[str, Problem]]:
         events.append(("Normal", Problem(reason="RevisionAccepted", message=f"Accepted revision {new['revision']}.")))
     if blocked := sorted(set(new.get("blockedEgress", [])) - set(old.get("blockedEgress", []))):
         message = f"Refused a connection; to allow it, add to spec.sandbox.egress: {', '.join(blocked)}"
+        message += " (a host needs :PORT, unless that is 443)"
         events.append(("Warning", Problem(reason="EgressBlocked", message=message)))
     return events

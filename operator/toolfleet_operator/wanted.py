@@ -21,10 +21,8 @@ def wanted_revision(
 ) -> tuple[Revision | None, Problem | None]:
     """The revision that the spec asks for, unless it may not or cannot start yet."""
     spec, wanted = server.spec, Revision(source=revisions.source_of(server.spec))
-    if violation := next(sandbox.violations(server, ctx.site.settings.sandbox), None):
-        return None, Problem(reason="NotAllowed", message=violation)
-    if missing := references.read(server, ctx.cache).missing:
-        return None, missing
+    if blocker := sandbox.check(server, ctx.site.settings.sandbox) or references.read(server, ctx.cache).missing:
+        return None, blocker
     if known := next((r for r in (*history.accepted[::-1], history.held) if r and r.id == wanted.id), None):
         return replace(wanted, image=known.image), None
     if not spec.image or (stopped and not history.accepted):

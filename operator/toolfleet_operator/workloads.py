@@ -2,46 +2,28 @@
 
 import asyncio
 import time
-from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
 from toolfleet_api import egress, grants, names
-from toolfleet_api.config import TLS_FILE, Config, Json, Problem, digest, pack
+from toolfleet_api.config import TLS_FILE, Json, digest, pack
 from toolfleet_api.grants import Resource
 from toolfleet_api.names import CLI_ACCOUNT, Ref
 from toolfleet_api.text import one_line
-from toolfleet_api.workload import Storage
-from toolfleet_operator import references, routes
+from toolfleet_operator import references, rollout, routes
+from toolfleet_operator.assessment import STARTING, assess, takes_calls
 from toolfleet_operator.build import lasting, metadata, secret
-from toolfleet_operator.build.deployment import RELEASE, budget, deployment
+from toolfleet_operator.build.deployment import budget
 from toolfleet_operator.build.network_policy import network_policy
-from toolfleet_operator.build.pod import CONTENT
 from toolfleet_operator.build.service import service
 from toolfleet_operator.context import Context, Notes
-from toolfleet_operator.kinds import ACCOUNT, BUDGET, CLAIM, CONFIG_MAP, DEPLOYMENT, SERVICE
-from toolfleet_operator.pods import REVISION_LABEL, TEMPLATE, Pod, diagnose
-from toolfleet_operator.verdict import Stall, Verdict, holds
+from toolfleet_operator.kinds import ACCOUNT, BUDGET, CLAIM, CONFIG_MAP, SERVICE
+from toolfleet_operator.plan import Plan
+from toolfleet_operator.verdict import Stall, Verdict
 from toolfleet_operator.view import Need, key_of
 
 MAX_LISTED = 1000  # names in status.tools
-STARTING = Problem(reason="Starting", message="Waiting for a pod to take calls.")
 _UNENFORCED = "This cluster does not enforce NetworkPolicy: the pods can connect anywhere. Callers still need tokens."
-
-
-@dataclass
-class Plan:
-    resource: Resource
-    template: Json | None  # None keeps the Deployment's
-    replicas: int
-    exclusive: bool
-    configs: dict[str, Config]  # by revision
-    ways: routes.Ways
-    files: dict[str, bytes] = field(default_factory=dict)
-    targets: list[Resource] = field(default_factory=list)
-    storage: Storage | None = None
-    problem: Problem | None = None  # what keeps the spec from taking effect
-    frozen: bool = False  # the Deployment's template is not fit to start more pods
 
 
 def ways_out(ctx: Context, resource: Resource, specs: list[Resource], urls: tuple[str, ...] = ()) -> routes.Ways:
@@ -62,17 +44,6 @@ def ways_out(ctx: Context, resource: Resource, specs: list[Resource], urls: tupl
 
 def tool_fields(tools: list[str]) -> Json:
     return {"tools": [one_line(name, 128) for name in tools[:MAX_LISTED]], "toolCount": len(tools)}
-
-
-def live_deployment(ctx: Context, resource: Resource) -> Json:
-    return ctx.cache.get(DEPLOYMENT, resource.ref.near(names.child(resource))) or {}
-
-
-def rolled_out(live: Json) -> bool:
-    status = live.get("status", {})
-    counts = {status.get(name, 0) for name in ("replicas", "updatedReplicas", "readyReplicas")}
-    seen = live and (status.get("observedGeneration") == live["metadata"]["generation"] or counts == {0})
-    return bool(seen and counts == {live["spec"]["replicas"]})
 
 
 async def converge(ctx: Context, plan: Plan, notes: Notes) -> Verdict:
@@ -100,14 +71,14 @@ async def converge(ctx: Context, plan: Plan, notes: Notes) -> Verdict:
         await ctx.children.ensure(shared)
     if plan.storage and not ctx.cache.get(CLAIM, resource.ref.near(names.private(resource))):
         await ctx.children.ensure(lasting.claim(resource, plan.storage))
-    live = await _deploy(ctx, plan, notes)
+    live = await rollout.deploy(ctx, plan, notes)
     await ctx.children.keep_only(BUDGET, key_of(resource), [budget(resource)] if plan.replicas > 1 else [])
 
     if loaded and notes.admitted != (granted := next(iter(plan.configs.values())).access.grants):
         notes.admitted = granted
         ctx.view.wake_users(resource)
-    verdict = _assess(plan, live, notes.pods, loaded)
-    if verdict.ready and not await _takes_calls(ctx, resource, notes.pods, front, loaded):
+    verdict = assess(plan, live, notes.pods, loaded)
+    if verdict.ready and not await takes_calls(ctx, resource, notes.pods, front, loaded):
         verdict = Verdict(False, STARTING, reconciling=STARTING)
         ctx.queue.add_later(key_of(resource), 0.05 if loaded else 1)
     if any(pod.lingering for pod in notes.pods):
@@ -123,15 +94,6 @@ async def converge(ctx: Context, plan: Plan, notes: Notes) -> Verdict:
         "warnings": plan.ways.warnings + ([_UNENFORCED] if ctx.policy_ignored else []),
     }
     return verdict
-
-
-async def _takes_calls(ctx: Context, resource: Resource, pods: list[Pod], front: Json, loaded: bool) -> bool:
-    """Tried before status first says so of a URL. The URL changes when the chart turns TLS on or off."""
-    status, tls = ctx.view.status(resource), ctx.site.settings.tls
-    if holds(status, "Ready") and status.get("url") == ctx.site.url(resource):
-        return True
-    alike = all(pod.speaks_tls == tls for pod in pods if pod.serving or pod.lingering)
-    return loaded and alike and await ctx.probes.reachable(resource, front["spec"]["clusterIP"])
 
 
 async def _nudge(ctx: Context, resource: Resource, notes: Notes, configs: dict[str, str]) -> bool:
@@ -152,62 +114,3 @@ async def _nudge(ctx: Context, resource: Resource, notes: Notes, configs: dict[s
             notes.nudged[pod.name] = last
             ctx.queue.add_later(key_of(resource), last[1] + last[2] - now)
     return loaded
-
-
-async def _deploy(ctx: Context, plan: Plan, notes: Notes) -> Json:
-    resource, key, release = plan.resource, key_of(plan.resource), ctx.site.settings.release
-    live, template = live_deployment(ctx, resource), plan.template
-    if key in ctx.upgrading and (rolled_out(live) or not plan.replicas):
-        ctx.upgrading.discard(key)
-    if template and live and _only_the_chart_changed(live, template, release) and any(p.ready for p in notes.pods):
-        if len(ctx.upgrading - {key}) < ctx.site.settings.workloads.concurrent_upgrades:
-            ctx.upgrading.add(key)
-        else:
-            template = None
-            ctx.queue.add_later(key, 2)
-    if template is None:
-        if not live:
-            return {}
-        template, release = live["spec"]["template"], live["metadata"]["annotations"].get(RELEASE, "")
-    replicas = min(plan.replicas, live["spec"]["replicas"]) if plan.frozen else plan.replicas
-    return await ctx.children.ensure(deployment(resource, template, replicas, plan.exclusive, release, live))
-
-
-def _only_the_chart_changed(live: Json, template: Json, release: str) -> bool:
-    def marks(head: Json) -> tuple[object, ...]:
-        annotations = head.get("annotations", {})
-        return annotations.get(TEMPLATE), annotations.get(CONTENT), head["labels"].get(REVISION_LABEL)
-
-    old, new = marks(live["spec"]["template"]["metadata"]), marks(template["metadata"])
-    return live["metadata"]["annotations"].get(RELEASE) != release and old[0] != new[0] and old[1:] == new[1:]
-
-
-def _assess(plan: Plan, live: Json, pods: list[Pod], loaded: bool) -> Verdict:
-    if plan.resource.spec.suspend:
-        return Verdict(False, Problem(reason="Suspended", message="spec.suspend is set."), stalled=plan.problem)
-    if plan.replicas == 0:
-        stopped = Problem(reason="ScaledToZero", message="spec.replicas is 0.")
-        return Verdict(False, plan.problem or stopped, stalled=plan.problem)
-    template = live["spec"]["template"]["metadata"]["annotations"].get(TEMPLATE) if live else None
-    current = [pod for pod in pods if pod.serving and pod.template == template]
-    problems = [plan.problem, *map(diagnose, current), _of_deployment(live)]
-    stalled = next(filter(None, problems), None)
-    ready = sum(pod.ready for pod in pods)
-    if not ready:
-        return Verdict(False, stalled or STARTING, reconciling=STARTING, stalled=stalled)
-    if stalled and not plan.problem and not any(pod.ready for pod in current):
-        stalled = replace(stalled, message=f"The new pods do not start, so the old ones serve. {stalled.message}")
-    rolling = Problem(reason="RollingOut", message="Waiting for every pod to run the current spec.")
-    why = Problem(reason="Serving", message=f"{ready} of {live.get('spec', {}).get('replicas')} pods take calls.")
-    done = rolled_out(live) and loaded and not any(pod.lingering and pod.template != template for pod in pods)
-    return Verdict(True, why, reconciling=None if done else rolling, stalled=stalled)
-
-
-def _of_deployment(live: Json) -> Problem | None:
-    for condition in live.get("status", {}).get("conditions", []):
-        if condition["type"] == "ReplicaFailure":
-            return Problem(reason="PodRefused", message=condition["message"])
-        if condition.get("reason") == "ProgressDeadlineExceeded":
-            message = "No new pod has become ready in 10 minutes; see `kubectl describe pods`."
-            return Problem(reason="RolloutStuck", message=message)
-    return None

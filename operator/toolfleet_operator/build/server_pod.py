@@ -8,6 +8,7 @@ from toolfleet_operator.build import containers, metadata, pod, secret
 from toolfleet_operator.build.containers import mount
 from toolfleet_operator.kinds import POD
 from toolfleet_operator.pods import TEMPLATE
+from toolfleet_operator.references import keeps_tokens
 from toolfleet_operator.revisions import Revision
 from toolfleet_operator.settings import Settings
 from toolfleet_operator.site import EXTRA_CA
@@ -19,10 +20,6 @@ GATEWAY_USER = 65531
 _BUSYBOX = f"{RUN}/busybox"
 # An HTTP server that ignores SIGTERM, as a container's first process does by default, uses up all of its grace period.
 _HTTP_GRACE = 45
-
-
-def keeps_tokens(server: MCPServer) -> bool:
-    return bool(server.spec.oauth and server.spec.oauth.refresh_token_ref)
 
 
 def template(server: MCPServer, revision: Revision, settings: Settings, content: str, exclusive: bool) -> Json:
