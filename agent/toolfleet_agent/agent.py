@@ -1,26 +1,24 @@
-"""An Agent's equipment, kept in step with its config, and the conversation around each run."""
+"""An Agent's equipment, kept in step with its config, and the record of each run."""
 
 import asyncio
-import contextlib
 import os
-import secrets
 import time
 from pathlib import Path
 
-from toolfleet_agent import gateways, messages, metrics, toolbox
-from toolfleet_agent.conversation import Conversation
+from toolfleet_agent import gateways, metrics
+from toolfleet_agent.assembly import Misconfigured, assemble
 from toolfleet_agent.database import Database, DatabaseError
-from toolfleet_agent.dispatch import REFUSED
 from toolfleet_agent.finder import Finder
 from toolfleet_agent.instructions import Instructions
 from toolfleet_agent.loop import Run
-from toolfleet_agent.memory import Lease, Memory
+from toolfleet_agent.memory import Memory
 from toolfleet_agent.models import Models
 from toolfleet_agent.peers import SETTLING, Peers
 from toolfleet_agent.providers.base import ModelFailed
 from toolfleet_agent.runs import Outcome, Request
-from toolfleet_agent.toolbox import Misconfigured, Toolbox
+from toolfleet_agent.toolbox import Toolbox
 from toolfleet_agent.tools import Origin
+from toolfleet_agent.turns import Turn
 from toolfleet_api.config import AgentConfig, MemoryConfig
 from toolfleet_runtime import audit, tokens, tracing
 from toolfleet_runtime.asgi import HttpError
@@ -47,7 +45,7 @@ class Agent:
         except Exception as error:
             raise Misconfigured("BadModel", f"The model's client cannot be set up: {error}") from None
         self.memory = self._memory(name, config.memory) if config.memory else None
-        self.toolbox = toolbox.of_agent(config, self.peers)
+        self.toolbox = assemble(config, self.peers)
         metrics.TOOLS.set(len(self.toolbox.tools))
         self.finder.follow(self.toolbox, needed=len(self.toolbox.tools) > config.search_threshold)
 
@@ -97,75 +95,17 @@ class Agent:
                 audit.record("run", asker.caller, self.config.name, stop, seconds, user=asker.key, payloads=payloads)
 
     async def _run(self, request: Request) -> Outcome:
-        owner, limits = request.asker.key, self.config.limits
-        conversation = Conversation()
-        held: tuple[Memory, Lease] | None = None
-
-        async def hold(conversation_id: str) -> Memory:
-            nonlocal held
-            memory = self.stored()
-            held = memory, memory.lease(owner, conversation_id)
-            await memory.acquire(held[1], limits.timeout)
-            return memory
-
-        async def save() -> None:
-            if conversation.state.waiting and not held:  # a pause must outlive this process
-                conversation.id = secrets.token_hex(16)
-                await hold(conversation.id)
-            if held:
-                state = conversation.state
-                state.functions, state.parameters = (
-                    (request.functions, request.parameters) if state.waiting else ({}, {})
-                )
-                await held[0].save(held[1], conversation)
-
+        turn = Turn(request, self.config.limits, self.stored)
         try:
-            if request.conversation:
-                memory = await hold(request.conversation)
-                conversation = await memory.load(owner, request.conversation, 3 * limits.context_characters)
-            _continue(conversation, request)
-            outcome = await Run(self, request, conversation, save).finish()
-            outcome.conversation = conversation.id
-            return outcome
+            await turn.begin()
+            return await Run(self, turn).finish()
         finally:
-            if held:
-                with contextlib.suppress(DatabaseError):  # the lease then runs out by itself
-                    await held[0].release(held[1])
-            elif conversation.state.sessions:
-                await gateways.end_sessions(self.peers, Origin(owner, conversation.state.sessions))
+            await turn.end()
+            if turn.conversation.id is None:  # nothing can come back to its sessions
+                await gateways.end_sessions(self.peers, Origin(request.asker.key, turn.conversation.state.sessions))
 
     async def close(self) -> None:
         self.finder.follow(Toolbox([]), needed=False)  # which ends any embedding
         await asyncio.gather(self.peers.close(), self.models.close())
         if self.memory:
             await self.memory.database.close()
-
-
-def _continue(conversation: Conversation, request: Request) -> None:
-    """Adds the request to the conversation. Only a stored pause leaves calls open: history itself never runs."""
-    state = conversation.state
-    state.system = request.system or state.system
-    waiting = {approval.id for approval in state.approvals()}
-    if request.decisions:
-        if request.decisions.keys() - waiting:
-            raise HttpError(409, "An approval id is unknown in this conversation, has expired, or was used before.")
-        if request.messages or waiting - request.decisions.keys():
-            raise HttpError(400, f"Send no messages, and a decision for each of: {', '.join(sorted(waiting))}.")
-        request.functions = state.functions | request.functions
-        request.parameters = {k: v for k, v in state.parameters.items() if k != "tool_choice"} | request.parameters
-        paused = max(index for index, message in enumerate(conversation.history) if message.calls)
-        conversation.history[:paused] = messages.paired(conversation.history[:paused])
-        return
-    if not request.messages:
-        raise HttpError(400, "The request has no messages, and no approvals.")
-    conversation.add(*(messages.result_of(call.call_id, REFUSED, True) for call in state.waiting), *request.messages)
-    state.waiting = []
-    missing = messages.unanswered(conversation.history) if request.messages[-1].role == "tool" else []
-    conversation.history = messages.paired(conversation.history)
-    kept = set(map(id, conversation.history))
-    if stray := next((message for message in request.messages if id(message) not in kept), None):
-        raise HttpError(400, f"The tool message for {stray.call_id[:100]!r} answers no call that comes just before it.")
-    if missing:
-        raise HttpError(400, f"The call {missing[0].id[:100]!r} has no tool message; send all results together.")
-    if not any(message.role == "user" for message in conversation.history):
-        raise HttpError(400, "The conversation has no user message.")

@@ -49,43 +49,53 @@ async def refuse(exchange: Exchange, error: HttpError) -> None:
 
 async def _complete(agent: Agent, exchange: Exchange) -> None:
     chat = await exchange.body(ChatRequest)
-    request = chat.for_run(exchange.asker(chat.user or ""))
     head = {"id": f"chatcmpl-{secrets.token_hex(12)}", "created": int(time.time()), "model": agent.config.name}
-    head["object"] = "chat.completion.chunk" if chat.stream else "chat.completion"
-    opening = {"role": "assistant"}
+    await (_streamed if chat.stream else _whole)(agent, exchange, chat, head)
+
+
+async def _whole(agent: Agent, exchange: Exchange, chat: ChatRequest, head: Json) -> None:
+    request = chat.for_run(exchange.asker(chat.user or ""))
     steps: list[Json] = []
+
+    async def keep(step: Json) -> None:
+        steps.append(step)
+
+    request.on_step = keep if chat.toolfleet.steps else None
+    outcome = await exchange.attend(agent.run(request), stream=False)
+    message = _message(Message(role="assistant", text=outcome.text, calls=_handed_back(outcome)))
+    choice = {"index": 0, "message": message, "finish_reason": _FINISH.get(outcome.stop, "length")}
+    body = {"choices": [choice], "usage": _usage(outcome), "toolfleet": _extension(outcome, steps)}
+    await exchange.finish(msgspec.json.encode({**head, "object": "chat.completion", **body}))
+
+
+async def _streamed(agent: Agent, exchange: Exchange, chat: ChatRequest, head: Json) -> None:
+    request = chat.for_run(exchange.asker(chat.user or ""))
+    head, opening = head | {"object": "chat.completion.chunk"}, {"role": "assistant"}
 
     async def chunk(delta: Json, finish: str | None = None, **more: object) -> None:
         delta = opening | delta
         opening.clear()
         await exchange.event({**head, "choices": [{"index": 0, "delta": delta, "finish_reason": finish}], **more})
 
-    async def on_step(step: Json) -> None:
-        if chat.stream:
-            await chunk({}, toolfleet={"steps": [step]})
-        else:
-            steps.append(step)
-
-    request.on_step = on_step if chat.toolfleet.steps else None
-    request.on_text = (lambda text: chunk({"content": text})) if chat.stream else None
-    outcome = await exchange.attend(agent.run(request), bool(chat.stream))
-
-    calls = (
-        handback.wrap(outcome.calls, outcome.messages) if outcome.calls and not outcome.conversation else outcome.calls
-    )
-    finish = _FINISH.get(outcome.stop, "length")
-    run = {"stop": outcome.stop, "conversation": outcome.conversation, "approvals": outcome.approvals, "steps": steps}
-    if not chat.stream:
-        message = _message(Message(role="assistant", text=outcome.text, calls=calls))
-        choice = {"index": 0, "message": message, "finish_reason": finish}
-        whole = {**head, "choices": [choice], "usage": _usage(outcome), "toolfleet": run}
-        return await exchange.finish(msgspec.json.encode(whole))
-    if calls:
+    request.on_step = (lambda step: chunk({}, toolfleet={"steps": [step]})) if chat.toolfleet.steps else None
+    request.on_text = lambda text: chunk({"content": text})
+    outcome = await exchange.attend(agent.run(request), stream=True)
+    if calls := _handed_back(outcome):
         await chunk({"tool_calls": [{"index": index, **_call(call)} for index, call in enumerate(calls)]})
-    await chunk({}, finish, toolfleet=run)
+    await chunk({}, _FINISH.get(outcome.stop, "length"), toolfleet=_extension(outcome, []))
     if chat.stream_options and chat.stream_options.include_usage:
         await exchange.event({**head, "choices": [], "usage": _usage(outcome)})
-    return await exchange.finish(b"[DONE]")
+    await exchange.finish(b"[DONE]")
+
+
+def _handed_back(outcome: Outcome) -> list[Call]:
+    if outcome.calls and not outcome.conversation:
+        return handback.wrap(outcome.calls, outcome.messages)
+    return outcome.calls
+
+
+def _extension(outcome: Outcome, steps: list[Json]) -> Json:
+    return {"stop": outcome.stop, "conversation": outcome.conversation, "approvals": outcome.approvals, "steps": steps}
 
 
 async def _conversation(agent: Agent, exchange: Exchange, conversation_id: str) -> Json:

@@ -61,7 +61,7 @@ class Database:
         try:
             try:
                 self._begin()
-            except Exception:  # most often a connection that ended while idle; nothing has happened yet
+            except Exception:  # no connection yet, or one that ended while idle; nothing has happened yet
                 self._disconnect()
                 self._connect()
                 self._begin()

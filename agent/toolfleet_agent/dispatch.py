@@ -7,15 +7,13 @@ from typing import Protocol
 from toolfleet_agent import metrics
 from toolfleet_agent.conversation import Conversation, Waiting
 from toolfleet_agent.finder import Finder
-from toolfleet_agent.messages import Call, Message, cut, result_of
+from toolfleet_agent.messages import REFUSED, Call, Message, cut, result_of
 from toolfleet_agent.offer import Offer
 from toolfleet_agent.runs import Request
 from toolfleet_agent.toolbox import SEARCH, Toolbox, observed
 from toolfleet_agent.tools import Approval, Origin, Paused, Result, Tool
 from toolfleet_api.config import AgentConfig, Json
 from toolfleet_runtime import audit, tracing
-
-REFUSED = "The user refused this call, so it did not run. Do not try it again unless asked to."
 
 
 class Setting(Protocol):
@@ -31,43 +29,36 @@ class Dispatch:
         self.offer = Offer(agent.finder, conversation, request.functions)
 
     async def settle(self, call: Call, decided: Waiting | None) -> Message | Waiting:
-        searching = call.name == SEARCH and self.offer.search
-        toolbox = self._agent.toolbox
-        tool, arguments = searching or toolbox.tools.get(call.name), call.parsed()
-        if tool and tool.guarded and arguments is not None and not decided:
-            return self._hold(call, tool, arguments)
+        toolbox, parsed = self._agent.toolbox, call.parsed()
+        tool = self.offer.search if call.name == SEARCH else toolbox.tools.get(call.name)
+        if tool and tool.guarded and parsed is not None and not decided:
+            return self._hold(call, tool, parsed)
         server, name = (tool.server, tool.name) if tool else ("", call.name)
-        about = {"id": call.id, "server": server, "tool": name}
-        await self.step({"type": "call", **about, "arguments": call.arguments if arguments is None else arguments})
-        started = time.monotonic()
+        about, arguments = {"id": call.id, "server": server, "tool": name}, call.arguments if parsed is None else parsed
+        await self.step({"type": "call", **about, "arguments": arguments})
+        started, outcome, said = time.monotonic(), "cancelled", ""
         with tracing.Span(f"execute_tool {name if tool else 'unknown'}", kind="CLIENT") as span:
             try:
                 if decided:
-                    result = await self._go_on(call, decided, toolbox)
-                elif searching:
-                    result = await observed(searching.run(arguments or {}, self._origin))
+                    result = await self._go_on(decided, call, toolbox)
+                elif tool and call.name == SEARCH:
+                    result = await observed(tool.run(parsed or {}, self._origin))
                 else:
-                    given = call.arguments if arguments is None else arguments
-                    result = await toolbox.call(call.name, given, origin=self._origin)
+                    result = await toolbox.call(call.name, arguments, origin=self._origin)
+                outcome, said = "error" if result.error else "ok", result.text
             except Paused as pause:
-                self._record(tool, call, "paused", started)
-                return Waiting(
-                    call_id=call.id,
-                    server=server,
-                    tool=name,
-                    approvals=pause.approvals,
-                    conversation=pause.conversation,
-                )
-            except BaseException:
-                self._record(tool, call, "cancelled", started)
-                raise
+                outcome, approvals, there = "paused", pause.approvals, pause.conversation
+                return Waiting(call_id=call.id, server=server, tool=name, approvals=approvals, conversation=there)
+            finally:
+                seconds = time.monotonic() - started
+                self._record(tool, call, outcome, seconds, said)
             if result.error:
                 span.fail("tool_error")
-            seconds = self._record(tool, call, "error" if result.error else "ok", started, result.text)
-        self.offer.remember([call.name] if tool else [])
-        text = cut(result.text, self._agent.config.limits.result_characters)
+        if tool:
+            self.offer.remember([call.name])
         if result.note:
             await self.note(result.note)
+        text = cut(result.text, self._agent.config.limits.result_characters)
         await self.step({"type": "result", **about, "text": text, "error": result.error, "seconds": round(seconds, 4)})
         return result_of(call.id, text, result.error)
 
@@ -83,7 +74,7 @@ class Dispatch:
         self._record_approval(approval, "asked")
         return Waiting(call_id=call.id, server=tool.server, tool=tool.name, approvals=[approval])
 
-    async def _go_on(self, call: Call, waiting: Waiting, toolbox: Toolbox) -> Result:
+    async def _go_on(self, waiting: Waiting, call: Call, toolbox: Toolbox) -> Result:
         decisions = {approval.id: self._request.decisions[approval.id] for approval in waiting.approvals}
         for approval in waiting.approvals:
             self._record_approval(approval, "approved" if decisions[approval.id] else "refused")
@@ -103,12 +94,11 @@ class Dispatch:
     async def note(self, text: str) -> None:
         await self.step({"type": "note", "text": text})
 
-    def _record(self, tool: Tool | None, call: Call, outcome: str, started: float, text: str = "") -> float:
-        seconds, (server, name) = time.monotonic() - started, (tool.server, tool.name) if tool else ("", "")
+    def _record(self, tool: Tool | None, call: Call, outcome: str, seconds: float, text: str) -> None:
+        server, name = (tool.server, tool.name) if tool else ("", "")
         metrics.TOOL_CALLS.labels(server, name, outcome).inc()
         metrics.TOOL_SECONDS.labels(server).observe(seconds)
         self._audit("tools/call", server, name or call.name, outcome, seconds, (call.arguments.encode(), text))
-        return seconds
 
     def _record_approval(self, approval: Approval, outcome: str) -> None:
         metrics.APPROVALS.labels(outcome).inc()

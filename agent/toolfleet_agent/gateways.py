@@ -43,14 +43,16 @@ def _result(answer: Answer) -> Json:
 
 
 async def _in_session(peers: Peers, url: str, method: str, params: Json, origin: Origin) -> Json:
+    async def send(session: str) -> Json:
+        return _result(await _post(peers, url, {"id": next(_ids), "method": method, "params": params}, session, origin))
+
     session = await _session(peers, url, origin)
     try:
-        return _result(await _post(peers, url, {"id": next(_ids), "method": method, "params": params}, session, origin))
+        return await send(session)
     except mcp.RpcError as error:
         if error.code != mcp.NO_SESSION:
             raise
-    session = await _session(peers, url, origin, ended=session)
-    return _result(await _post(peers, url, {"id": next(_ids), "method": method, "params": params}, session, origin))
+    return await send(await _session(peers, url, origin, ended=session))
 
 
 async def _session(peers: Peers, url: str, origin: Origin, ended: str | None = None) -> str:
@@ -73,6 +75,9 @@ def _headers(session: str | None) -> dict[str, str]:
 
 
 async def end_sessions(peers: Peers, origin: Origin) -> None:
+    if not origin.sessions:
+        return
     ends = (peers.request(url, _headers(id), b"", origin.user, verb="DELETE") for url, id in origin.sessions.items())
     with contextlib.suppress(TimeoutError):
-        await asyncio.wait_for(asyncio.gather(*ends, return_exceptions=True), _FAREWELL)
+        async with asyncio.timeout(_FAREWELL):
+            await asyncio.gather(*ends, return_exceptions=True)

@@ -2,20 +2,21 @@
 
 import asyncio
 import secrets
-from collections.abc import Awaitable, Callable
 from typing import Protocol
 
 import msgspec
 
 from toolfleet_agent import messages
-from toolfleet_agent.conversation import Conversation, Waiting
+from toolfleet_agent.conversation import Waiting
 from toolfleet_agent.dispatch import Dispatch, Setting
 from toolfleet_agent.instructions import Instructions
 from toolfleet_agent.messages import Call, Message, result_of
 from toolfleet_agent.models import Models
 from toolfleet_agent.providers.base import Prompt, Reply
+from toolfleet_agent.providers.streams import OnText
 from toolfleet_agent.repeats import Repeats
-from toolfleet_agent.runs import Outcome, Request
+from toolfleet_agent.runs import Outcome
+from toolfleet_agent.turns import Turn
 from toolfleet_api.text import one_line
 
 _CUT = "Parts of this conversation were cut to fit the context."
@@ -29,12 +30,10 @@ class Equipment(Setting, Protocol):
 
 
 class Run:
-    def __init__(
-        self, agent: Equipment, request: Request, conversation: Conversation, save: Callable[[], Awaitable[None]]
-    ) -> None:
-        self._agent, self._request, self._conversation, self._save = agent, request, conversation, save
+    def __init__(self, agent: Equipment, turn: Turn) -> None:
+        self._agent, self._request, self._conversation, self._save = agent, turn.request, turn.conversation, turn.save
         self._limits = agent.config.limits
-        self._dispatch = Dispatch(agent, request, conversation)
+        self._dispatch = Dispatch(agent, turn.request, turn.conversation)
         self._repeats = Repeats()
         self._outcome = Outcome()
         self._steps = 0
@@ -49,6 +48,7 @@ class Run:
                 raise
             await self._stop("timeout", f"it reached its time limit of {self._limits.timeout:g} s", messages.CUT_OFF)
         await self._save()
+        self._outcome.conversation = self._conversation.id
         return self._outcome
 
     async def _loop(self) -> None:
@@ -153,7 +153,7 @@ class Run:
             taken.add(call.id)
         return msgspec.structs.replace(reply.message, calls=calls)
 
-    def _paragraph(self) -> Callable[[str], Awaitable[None]] | None:
+    def _paragraph(self) -> OnText | None:
         """Streams text, set off from what earlier steps said."""
         on_text, gap = self._request.on_text, "\n\n" if self._streamed else ""
         if on_text is None:

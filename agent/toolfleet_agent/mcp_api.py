@@ -1,6 +1,5 @@
 """The Agent as an MCP server with one tool. It keeps no session, so any replica can take any request."""
 
-import asyncio
 import re
 import secrets
 from importlib.metadata import version
@@ -9,18 +8,18 @@ from weakref import WeakValueDictionary
 
 import msgspec
 
+from toolfleet_agent import elicitation
 from toolfleet_agent.agent import Agent
 from toolfleet_agent.delegation import ASK, MESSAGE
 from toolfleet_agent.exchange import Exchange
 from toolfleet_agent.messages import Message, to_json
-from toolfleet_agent.runs import CONVERSATION_ID, Outcome, Request
-from toolfleet_agent.tools import Approval, BadArgument, object_schema, string
+from toolfleet_agent.runs import CONVERSATION_ID, Request
+from toolfleet_agent.tools import BadArgument, object_schema, string
 from toolfleet_api.config import Json
-from toolfleet_api.text import inert, one_line
+from toolfleet_api.text import one_line
 from toolfleet_runtime import mcp, tracing
 from toolfleet_runtime.asgi import HttpError
 
-DECISION_WAIT = 900  # seconds for which an older client's request stays open while its user decides
 _SESSION = b"mcp-session-id"
 _ELICITS = b"elicits-"  # how a session id begins if its client can ask its user
 _CODES = {400: mcp.INVALID_REQUEST, 401: mcp.DENIED, 403: mcp.DENIED, 429: mcp.BUSY}
@@ -42,12 +41,8 @@ async def handle(agent: Agent, exchange: Exchange) -> None:
     if exchange.verb != "POST":
         return await exchange.finish(b"", 405, [(b"allow", b"POST, DELETE")])
     rpc = await exchange.body(_Rpc)
-    if rpc.method is None and isinstance(rpc.id, str) and re.match(CONVERSATION_ID, rpc.id):
-        await agent.stored().answer(exchange.asker().key, rpc.id, _approves(rpc.result))
-    cancelled = _key(exchange, (rpc.params or {}).get("requestId"))
-    if rpc.method == "notifications/cancelled" and _SESSION in exchange.headers and cancelled in _running:
-        _running[cancelled].cancel()
     if rpc.method is None or rpc.id is None:
+        await _hear(agent, exchange, rpc)
         return await exchange.finish(b"", 202)
     exchange.request_id, params = rpc.id, rpc.params or {}
     meta = _object(params, "_meta")
@@ -58,14 +53,13 @@ async def handle(agent: Agent, exchange: Exchange) -> None:
         with tracing.Span(f"mcp {rpc.method if rpc.method == 'tools/call' else 'other'}", meta.get("traceparent")):
             result = await _answer(agent, exchange, rpc.method, params, modern)
     except mcp.RpcError as error:
-        return await exchange.finish(
-            error.reply(rpc.id), error.status or (modern and mcp.STATUS.get(error.code)) or 200
-        )
+        status = error.status or (modern and mcp.STATUS.get(error.code)) or 200
+        return await exchange.finish(error.reply(rpc.id), status)
     headers = []
     if modern:
         result = {"resultType": "complete", "_meta": {mcp.SERVER_KEY: _info(agent)}} | result
     elif rpc.method == "initialize":
-        prefix = _ELICITS if _can_elicit(_object(params, "capabilities")) else b""
+        prefix = _ELICITS if elicitation.possible(_object(params, "capabilities")) else b""
         headers.append((_SESSION, prefix + secrets.token_hex(12).encode()))
     return await exchange.finish(mcp.reply(rpc.id, result), headers=headers)
 
@@ -73,6 +67,15 @@ async def handle(agent: Agent, exchange: Exchange) -> None:
 async def refuse(exchange: Exchange, error: HttpError) -> None:
     code = _CODES.get(error.status, mcp.INTERNAL_ERROR)
     await exchange.finish(mcp.RpcError(code, error.message).reply(exchange.request_id), error.status, error.headers)
+
+
+async def _hear(agent: Agent, exchange: Exchange, rpc: _Rpc) -> None:
+    """An older client's answer to an elicitation, or its notification."""
+    if rpc.method is None and isinstance(rpc.id, str) and re.match(CONVERSATION_ID, rpc.id):
+        await agent.stored().answer(exchange.asker().key, rpc.id, elicitation.approves(rpc.result))
+    cancels = rpc.method == "notifications/cancelled" and _SESSION in exchange.headers
+    if cancels and (running := _running.get(_key(exchange, (rpc.params or {}).get("requestId")))):
+        running.cancel()
 
 
 async def _answer(agent: Agent, exchange: Exchange, method: str, params: Json, modern: bool) -> Json:
@@ -111,11 +114,13 @@ async def _call(agent: Agent, exchange: Exchange, params: Json, modern: bool, st
 
     request.on_step = report if stream and "progressToken" in meta else None
     outcome = await agent.run(request)
-    if outcome.approvals and modern and _can_elicit(meta[mcp.CAPABILITIES_KEY]):
-        questions = {approval.id: _question(approval) for approval in outcome.approvals}
+    if outcome.approvals and modern and elicitation.possible(meta[mcp.CAPABILITIES_KEY]):
+        questions = {approval.id: elicitation.question(approval) for approval in outcome.approvals}
         return {"resultType": "input_required", "inputRequests": questions, "requestState": outcome.conversation}
     asks = stream and not modern and exchange.headers.get(_SESSION, b"").startswith(_ELICITS)
-    while outcome.approvals and asks and (decisions := await _elicit(agent, exchange, outcome)):
+    while asks and outcome.approvals:
+        if not (decisions := await elicitation.ask(agent.stored(), exchange, outcome.approvals)):
+            break
         outcome = await agent.run(
             Request(request.asker, conversation=outcome.conversation, decisions=decisions, on_step=request.on_step)
         )
@@ -138,44 +143,10 @@ def _request(exchange: Exchange, params: Json) -> Request:
         raise BadArgument("A conversation's id has up to 128 letters, digits and -_.:")
     request = Request(exchange.asker(), conversation=conversation or None)
     if resuming:
-        request.decisions = {key: _approves(response) for key, response in responses.items()}
+        request.decisions = {key: elicitation.approves(response) for key, response in responses.items()}
     else:
         request.messages = [Message(role="user", text=string(arguments, "message"))]
     return request
-
-
-async def _elicit(agent: Agent, exchange: Exchange, outcome: Outcome) -> dict[str, bool]:
-    """Asks a client from before 2026-07-28, whose answers come as requests of their own. Empty if it gives none."""
-    memory, owner, decisions = agent.stored(), exchange.asker().key, {}
-    try:
-        async with asyncio.timeout(DECISION_WAIT):
-            for approval in outcome.approvals:
-                await memory.ask(owner, approval.id)
-                await exchange.event({"jsonrpc": "2.0", "id": approval.id, **_question(approval)})
-                decisions[approval.id] = await memory.answered(owner, approval.id)
-    except TimeoutError:
-        return {}
-    return decisions
-
-
-def _question(approval: Approval) -> Json:
-    tool = f"{approval.server}/{approval.tool}".lstrip("/")
-    message = inert(f"{approval.agent} wants to call {tool} with {to_json(approval.arguments)}")
-    field = {"type": "boolean", "title": "Approve this call"}
-    schema = {"type": "object", "properties": {"approve": field}, "required": ["approve"]}
-    return {"method": "elicitation/create", "params": {"message": message, "requestedSchema": schema}}
-
-
-def _approves(response: object) -> bool:
-    match response:
-        case {"action": "accept", "content": {"approve": True}}:
-            return True
-    return False
-
-
-def _can_elicit(capabilities: Json) -> bool:
-    modes = capabilities.get("elicitation")
-    return isinstance(modes, dict) and (not modes or "form" in modes)
 
 
 def _tool(agent: Agent) -> Json:

@@ -30,12 +30,12 @@ class Memory:
         self._agent = agent
         self._leases: set[Lease] = set()
 
-    def key(self, owner: str, name: str) -> str:
+    def _key(self, owner: str, name: str) -> str:
         """Agents can share a database, and callers can choose the same id."""
         return f"{self._agent}/{owner}/{name}"
 
     def lease(self, owner: str, conversation_id: str) -> Lease:
-        return Lease(self.key(owner, conversation_id), secrets.token_hex(12))
+        return Lease(self._key(owner, conversation_id), secrets.token_hex(12))
 
     async def acquire(self, lease: Lease, patience: float) -> None:
         """Waits for any other run on the conversation. Call `release` afterwards, whatever happens."""
@@ -72,7 +72,7 @@ class Memory:
 
     async def load(self, owner: str, conversation_id: str, newest: int | None = None) -> Conversation:
         """Empty if there is none. With `newest`, only so many characters of old turns are read."""
-        key = self.key(owner, conversation_id)
+        key = self._key(owner, conversation_id)
 
         def read(sql: Sql) -> Conversation:
             alive = "key = ? AND used > ?"
@@ -110,24 +110,22 @@ class Memory:
             raise HttpError(409, "The conversation was deleted, or taken over by another run, while this one ran.")
 
     async def delete(self, owner: str, conversation_id: str) -> bool:
-        delete, key = "DELETE FROM toolfleet_conversations WHERE key = ?", self.key(owner, conversation_id)
+        delete, key = "DELETE FROM toolfleet_conversations WHERE key = ?", self._key(owner, conversation_id)
         return bool(await self.database.transact(lambda sql: sql(delete, key).rowcount))
 
     async def ask(self, owner: str, question: str) -> None:
         """Makes room for an answer, which may arrive at another replica."""
         insert = "INSERT INTO toolfleet_answers (key, asked) VALUES (?, ?)"
-        await self.database.transact(lambda sql: sql(insert, self.key(owner, question), time.time()).rowcount)
+        await self.database.transact(lambda sql: sql(insert, self._key(owner, question), time.time()).rowcount)
 
     async def answer(self, owner: str, question: str, approved: bool) -> None:
         update = "UPDATE toolfleet_answers SET approved = ? WHERE key = ? AND approved IS NULL"
-        await self.database.transact(lambda sql: sql(update, int(approved), self.key(owner, question)).rowcount)
+        await self.database.transact(lambda sql: sql(update, int(approved), self._key(owner, question)).rowcount)
 
     async def answered(self, owner: str, question: str) -> bool:
         """Waits for the answer."""
-        select, key = (
-            "SELECT approved FROM toolfleet_answers WHERE key = ? AND approved IS NOT NULL",
-            self.key(owner, question),
-        )
+        select = "SELECT approved FROM toolfleet_answers WHERE key = ? AND approved IS NOT NULL"
+        key = self._key(owner, question)
         while not (row := await self.database.transact(lambda sql: sql(select, key).fetchone())):
             await asyncio.sleep(4 * _POLL)
         return bool(row[0])

@@ -8,6 +8,7 @@ from toolfleet_agent.names import legal
 from toolfleet_api.config import Json, Record
 
 CUT_OFF = "The run was cut off before this call returned. It may or may not have taken effect."
+REFUSED = "The user refused this call, so it did not run. Do not try it again unless asked to."
 _MEDIA_SIZE = 4000  # characters; about what a picture costs a model, whatever its size in bytes
 
 

@@ -1,11 +1,8 @@
 """Ranks tools for a query, by words (BM25) and by meaning (a small sentence model)."""
 
-import contextlib
 import logging
 import re
-import tempfile
 import threading
-import zipfile
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
@@ -14,7 +11,7 @@ import numpy as np
 import Stemmer
 from bm25s.stopwords import STOPWORDS_EN
 
-from toolfleet_agent import embeddings
+from toolfleet_agent import embeddings, vector_cache
 from toolfleet_agent.embeddings import Vectors
 from toolfleet_api.config import Json, digest
 from toolfleet_api.text import one_line
@@ -27,7 +24,6 @@ NAME_WEIGHT = 0.5
 QUERY_TOKENS, QUERY_TERMS = 80, 1000
 _SENTENCES, _SPLIT_TEXT = 6, 600  # how many sentences, from how many characters, are also ranked for alone
 _SENTENCE_END = re.compile(r"(?<=[.?!;])\s+|[\n\u3002\uff01\uff1b\uff1f]+")
-_CACHED = 20_000  # vectors in a cache file
 _UNSPACED = "\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"  # Japanese, Chinese, Korean
 _WORD = re.compile(rf"([{_UNSPACED}]+)|[^\W_{_UNSPACED}]{{2,}}")
 _STOPWORDS = frozenset(STOPWORDS_EN)
@@ -77,11 +73,11 @@ class SearchIndex:
         if tools:
             self._words.index([_terms(text) or ["-"] for text in self._texts], show_progress=False)
         if tools and embed:
-            known = _read(cache) if cache else {}
+            known = vector_cache.read(cache) if cache else {}
             count = len(known)
             self.embed(known)
             if cache and len(known) > count:
-                _write(cache, known)
+                vector_cache.write(cache, known)
 
     def embed(self, known: dict[str, Vectors], wanted: Callable[[], bool] = lambda: True) -> list[str]:
         """Adds meaning to the ranking. Takes vectors from `known` and puts new ones there. Returns the keys in use."""
@@ -123,20 +119,3 @@ class SearchIndex:
         foreign = sum(len(word[1] or "") for word in _WORD.finditer(text)) / len(text)
         weight = WORDS_WEIGHT + foreign * (1 - 2 * WORDS_WEIGHT)  # the model knows English, and little else
         return weight * _standardised(words) + (1 - weight) * _standardised(meaning)
-
-
-def _read(cache: Path) -> dict[str, Vectors]:
-    try:
-        with np.load(cache) as stored:
-            return dict(zip(stored["keys"].tolist(), stored["vectors"], strict=True))
-    except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile):
-        return {}
-
-
-def _write(cache: Path, known: dict[str, Vectors]) -> None:
-    keys = list(known)[-_CACHED:]
-    with contextlib.suppress(OSError):  # a cache that cannot be written only costs time
-        cache.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.NamedTemporaryFile(dir=cache.parent, delete=False) as file:
-            np.savez(file, keys=keys, vectors=np.array([known[key] for key in keys]))
-        Path(file.name).replace(cache)

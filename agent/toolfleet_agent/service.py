@@ -6,9 +6,9 @@ import logging
 
 from toolfleet_agent import chat_api, mcp_api, memory, metrics
 from toolfleet_agent.agent import Agent
+from toolfleet_agent.assembly import Misconfigured
 from toolfleet_agent.database import DatabaseError
 from toolfleet_agent.exchange import Exchange
-from toolfleet_agent.toolbox import Misconfigured
 from toolfleet_api.config import AgentConfig, Problem, Report
 from toolfleet_runtime import audit, tracing
 from toolfleet_runtime.asgi import HttpError, Receive, Scope, Send

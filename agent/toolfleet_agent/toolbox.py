@@ -1,32 +1,20 @@
 """One name space for every kind of tool, and the one door through which they are called."""
 
 import logging
-from collections.abc import Awaitable, Iterable, Iterator
+from collections.abc import Awaitable, Iterable
 from typing import get_args
 
 import msgspec
 
-from toolfleet_agent.calculate import calculate_tool
-from toolfleet_agent.delegation import agent_tool
-from toolfleet_agent.functions import module_tools
 from toolfleet_agent.messages import cut, parse_arguments
 from toolfleet_agent.names import hashed_name
-from toolfleet_agent.peers import Peers
 from toolfleet_agent.schemas import MAX_TOOLS, Provider
-from toolfleet_agent.servers import resource_tools, server_tools
 from toolfleet_agent.tools import BadArgument, Origin, Paused, Result, Tool
-from toolfleet_api.config import AgentConfig, Json, LocalTools, Problem, matches
+from toolfleet_api.config import Json
 from toolfleet_api.text import one_line
-from toolfleet_runtime.audit import mask
 
 log = logging.getLogger(__name__)
 SEARCH = "search_tools"
-
-
-class Misconfigured(Exception):
-    def __init__(self, reason: str, message: str) -> None:
-        super().__init__(message)
-        self.problem = Problem(reason=reason, message=one_line(mask(message), 600))
 
 
 class Toolbox:
@@ -87,47 +75,3 @@ async def observed(work: Awaitable[Result]) -> Result:
     except Exception as error:
         log.exception("A tool call failed unexpectedly")
         return Result(f"The call failed ({type(error).__name__}). It may have taken effect.", error=True)
-
-
-def of_agent(config: AgentConfig, peers: Peers) -> Toolbox:
-    return Toolbox(
-        [
-            *resource_tools(peers, config.servers),
-            *(tool for server in config.servers for tool in server_tools(peers, server)),
-            *(agent_tool(peers, agent) for agent in config.agents),
-            *_local_tools(config.local),
-        ]
-    )
-
-
-def _local_tools(entries: Iterable[LocalTools]) -> Iterator[Tool]:
-    """A function that several entries reach, even through different modules, is guarded if any of them says so."""
-    allowed: dict[str, Tool] = {}
-    guarded: set[str] = set()
-    for entry in entries:
-        tools = _load(entry.module) if entry.module else [calculate_tool()]
-        for glob in entry.approval:
-            if not (names := {tool.name for tool in tools if matches(tool.name, [glob])}):
-                message = f"requireApproval: {glob!r} matches no tool of {entry.module or entry.native}."
-                raise Misconfigured("UnknownTool", f"{message} Correct the name, or remove it.")
-            guarded |= names
-        for tool in tools:
-            if matches(tool.name, entry.allow):
-                known = allowed.setdefault(tool.name, tool)
-                if known.source is not tool.source:
-                    message = f"Two in-process tools are named {tool.name!r}; rename one with @tool(name=...)."
-                    raise Misconfigured("DuplicateTool", message)
-    for tool in allowed.values():
-        tool.guarded = tool.name in guarded
-        yield tool
-
-
-def _load(module: str) -> list[Tool]:
-    try:
-        tools = module_tools(module)
-    except (Exception, SystemExit) as error:
-        message = f"The module {module} cannot be loaded: {type(error).__name__}: {error}. Check spec.image."
-        raise Misconfigured("ImportFailed", message) from None
-    if not tools:
-        raise Misconfigured("ImportFailed", f"The module {module} has no function under @tool.")
-    return tools

@@ -99,7 +99,7 @@ class Model(ABC):
             raise self._failed(denied if error.status_code in (401, 403) else error.message) from None
         except (self.sdk.APIError, httpx2.HTTPError, OSError) as error:
             raise self._failed(str(error.__cause__ or "") or str(error)) from None
-        except (ValueError, LookupError, TypeError, AttributeError) as error:
+        except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
             raise self._failed(f"its answer is not in {self.config.provider}'s format ({error!r})") from None
 
     async def _limit_wait(self, response: httpx2.Response) -> None:
