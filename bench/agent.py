@@ -18,11 +18,11 @@ from functools import partial
 from pathlib import Path
 
 from bench.measure import cpu_seconds, resident_mib, table
-from tests.agent.harness import Client, agent_config, call, text
+from tests.agent.harness import Client, agent_config, call, streamed, text
 from tests.interop.installs import python_with
 from tests.servers import echo
 from tests.support import free_port, gateway_config, hosted, listening, running, server_command, wait_until
-from toolfleet_api.config import Catalog, MemoryConfig, ServerTools
+from toolfleet_api.config import Catalog, MemoryConfig, RunLimits, ServerTools
 
 PEERS = {
     "LangGraph": ("langgraph==1.3.6", "langchain==1.7.1", "langchain-openai==1.8.11", "langchain-mcp-adapters==0.3.2"),
@@ -30,6 +30,7 @@ PEERS = {
     "pydantic-ai": ("pydantic-ai-slim[openai,mcp]==2.85.0",),
 }
 TOOLS, ROUNDS, RUNS, AT_ONCE = 20, 5, 15, 200
+ROOMY = RunLimits(result_characters=10**5, context_characters=10**6)  # so that, as with the peers, nothing is cut
 
 
 class Contender:
@@ -64,7 +65,7 @@ def ask_agent(client, question, stream=False, stored=False):
         stream=stream,
         extra_body={"toolfleet": {"conversation": secrets.token_hex(8)}} if stored else None,
     )
-    return "".join(chunk.choices[0].delta.content or "" for chunk in reply) if stream else text(reply)
+    return streamed(reply) if stream else text(reply)
 
 
 def line_up(stack, home):
@@ -91,7 +92,9 @@ def line_up(stack, home):
         ("toolfleet, stored in SQLite", {"memory": MemoryConfig(retention=600)}, {"stored": True}),
         ("toolfleet, Anthropic", {"provider": "anthropic"}, {}),
     ):
-        agent = stack.enter_context(hosted(agent_config(model, home, servers=servers, **fields), home / name))
+        agent = stack.enter_context(
+            hosted(agent_config(model, home, servers=servers, limits=ROOMY, **fields), home / name)
+        )
         ours.append(Contender(name, agent.process.pid, partial(ask_agent, Client(agent.url), **options)))
     return peers, ours
 
@@ -111,10 +114,12 @@ def main():
         header = ["Stack", "CPU ms per step", "Of the best peer's", "RSS MiB", "CPU s to first answer"]
         table("Agent loops", [*header, "CPU ms per step, 19 steps of 4 KB"], rows)
         print("\nTargets, for the row `toolfleet`: at most 0.25 of the best peer's CPU per step, and 85 MiB.")
+        rows = [[each.name, *(each.cost(3, size=size) for size in (4000, 40_000))] for each in ours[:2]]
+        table("Larger arguments and results: CPU ms per step", ["Stack", "4 KB", "40 KB"], rows)
 
         began = time.monotonic()
-        with ThreadPoolExecutor(AT_ONCE) as pool:  # the model takes a second over the answer, so that runs overlap
-            correct = len(list(pool.map(lambda _: ours[0].run(sleep=1), range(AT_ONCE))))
+        with ThreadPoolExecutor(AT_ONCE) as pool:  # the model answers none before all have come to their last step
+            correct = len(list(pool.map(lambda _: ours[0].run(together=AT_ONCE), range(AT_ONCE))))
         row = [AT_ONCE, correct, time.monotonic() - began, resident_mib(ours[0].pid)]
         table("Concurrent runs in one process", ["Runs", "Answered correctly", "Seconds", "RSS MiB afterwards"], [row])
 

@@ -8,6 +8,12 @@ from tests.support import hosted
 from toolfleet_agent import embeddings
 from toolfleet_api.config import ToolRule
 
+# What an agent gives up on after a few seconds, which a busy machine can take over a step that works.
+WAITS = (
+    *("agent.SETTLING", "gateways._FAREWELL", "finder.FIRST_WAIT", "finder.LATER_WAIT"),
+    *("providers.base._CONNECT_TIMEOUT", "providers.streams._DRAIN"),
+)
+
 
 @pytest.fixture(autouse=True)
 def no_search_model(monkeypatch, tmp_path):
@@ -45,9 +51,11 @@ def launch():
 
 
 @pytest.fixture
-def start(launch, model, gateway, tmp_path):
+def start(launch, model, gateway, tmp_path, monkeypatch):
     """Starts an agent with the shop's tools; keywords replace fields of its config."""
     started = []
+    for wait in WAITS:
+        monkeypatch.setattr(f"toolfleet_agent.{wait}", 30)
 
     def start(**fields):
         defaults = {"servers": (shop_tools(gateway.url),), "state_dir": tmp_path / fields.get("name", "clerk")}
@@ -57,6 +65,13 @@ def start(launch, model, gateway, tmp_path):
     yield start
     for agent in started:
         agent.stop()
+
+
+@pytest.fixture
+def impatient(start, monkeypatch):
+    """Agents give up on a server after their second attempt to connect."""
+    monkeypatch.setattr("toolfleet_agent.agent.SETTLING", 0)
+    monkeypatch.setattr("toolfleet_agent.peers.PATIENCE", 0)
 
 
 @pytest.fixture(params=["openai", "anthropic"])

@@ -21,7 +21,8 @@ from toolfleet_runtime.admin import Admin
 
 KEY = tokens.key_text(bytes(range(32)))
 TOKEN = "local-token"
-HTTP = httpx2.Client(trust_env=False, timeout=30)
+HTTP = httpx2.Client(trust_env=False, timeout=60, limits=httpx2.Limits(max_connections=None))
+LONG = 600  # seconds: for what a test cuts short, and never waits for
 
 
 def admitting(audience, *agents):
@@ -85,6 +86,10 @@ def script(*steps):
 
 def text(reply):
     return reply.choices[0].message.content
+
+
+def streamed(chunks):
+    return "".join(choice.delta.content or "" for chunk in chunks for choice in chunk.choices)
 
 
 class Client:

@@ -7,7 +7,7 @@ import openai
 import pytest
 from msgspec.structs import replace
 
-from tests.agent.harness import KEY, Client, call, text
+from tests.agent.harness import KEY, LONG, Client, call, text
 from tests.support import wait_until
 from toolfleet_agent import database
 from toolfleet_api.config import RunLimits
@@ -53,7 +53,7 @@ def test_runs_on_one_conversation_take_turns(remembering):
 
 def test_a_run_cut_off_between_call_and_result_leaves_a_valid_conversation(remembering, provider, outbox, model):
     agent = remembering(provider=provider)
-    with agent.run({"calls": [outbox.mail("x", seconds=30), call("nonesuch")]}, conversation="c", stream=True):
+    with agent.run({"calls": [outbox.mail("x", seconds=LONG), call("nonesuch")]}, conversation="c", stream=True):
         wait_until(outbox.sent)
     assert tell(agent, "Well?") == "You said: Well?"
     assert all(

@@ -15,10 +15,15 @@ def weekday(day: datetime.date, style: Literal["short", "long"] = "long") -> str
     return day.strftime("%A" if style == "long" else "%a")
 
 
-@tool(name="wait", timeout=0.05)
+@tool(name="wait")
 async def pause(seconds: float) -> dict:
     await asyncio.sleep(seconds)
     return {"waited": seconds}
+
+
+@tool(timeout=0.05)
+async def stall() -> None:
+    await asyncio.Event().wait()
 
 
 @tool
@@ -26,7 +31,7 @@ def explode() -> None:
     raise SystemExit("no way")
 
 
-@tool(timeout=2)
+@tool(timeout=30)
 def first_of_none() -> str:
     return next(iter(()))
 

@@ -7,7 +7,7 @@ import httpx2
 import pytest
 
 from tests.agent import shop
-from tests.agent.harness import HTTP, model_config, shop_tools, text
+from tests.agent.harness import HTTP, model_config, shop_tools, streamed, text
 from tests.support import free_port, running, wait_until
 from toolfleet_api.config import Catalog, RunLimits
 
@@ -38,7 +38,7 @@ def test_the_model_answers_from_a_tool(start, gateway, llama, provider, stream):
     reply = agent.send([{"role": "user", "content": "How many of item A are in stock?"}], stream=stream, timeout=300)
     if stream:
         chunks = list(reply)
-        answer = "".join(chunk.choices[0].delta.content or "" for chunk in chunks)
+        answer = streamed(chunks)
         steps = [step for chunk in chunks for step in getattr(chunk, "toolfleet", {}).get("steps", [])]
     else:
         answer, steps = text(reply), reply.toolfleet["steps"]

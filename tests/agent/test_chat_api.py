@@ -3,7 +3,7 @@ import json
 import openai
 import pytest
 
-from tests.agent.harness import HTTP, KEY, TOKEN, Client, call, script, text
+from tests.agent.harness import HTTP, KEY, LONG, TOKEN, Client, call, script, streamed, text
 from tests.support import wait_until
 from toolfleet_api.config import MemoryConfig
 from toolfleet_runtime import tokens
@@ -21,7 +21,7 @@ def test_a_stream_has_steps_words_and_usage(start, provider):
     steps = call("stock", item="A"), {"say": "There are {last} in stock."}
     *chunks, last, usage = start(provider=provider).run(*steps, stream=True, stream_options={"include_usage": True})
     assert [chunk.toolfleet["steps"][0]["type"] for chunk in chunks[:2]] == ["call", "result"]
-    assert "".join(chunk.choices[0].delta.content for chunk in chunks[2:]) == "There are 50 in stock."
+    assert streamed(chunks[2:]) == "There are 50 in stock."
     assert (last.choices[0].finish_reason, last.toolfleet["stop"], usage.usage.total_tokens) == ("stop", "answer", 20)
 
 
@@ -112,7 +112,7 @@ def test_bad_requests_are_told_why(start):
 def test_too_many_runs_get_a_quick_refusal(start, monkeypatch):
     monkeypatch.setattr("toolfleet_agent.service.MAX_RUNS", 1)
     agent = start()
-    with agent.run(call("pid"), {"sleep": 2}, stream=True), pytest.raises(openai.RateLimitError):
+    with agent.run(call("pid"), {"sleep": LONG}, stream=True), pytest.raises(openai.RateLimitError):
         agent.run({"say": "ok"})
     wait_until(lambda: agent.service.load.now == 0)
     assert agent.say({"say": "ok"}) == "ok"

@@ -2,7 +2,7 @@
 
 import jsonschema_rs
 import pytest
-from hypothesis import given, settings
+from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from toolfleet_agent import content, messages
@@ -12,7 +12,7 @@ from toolfleet_agent.schemas import portable
 from toolfleet_agent.toolbox import Toolbox
 from toolfleet_agent.tools import Tool
 
-quickly = settings(derandomize=True, deadline=None, max_examples=60)
+quickly = settings(derandomize=True, deadline=None, max_examples=60, suppress_health_check=[HealthCheck.too_slow])
 NUMBER, STRING = {"type": "integer"}, {"type": "string"}
 
 

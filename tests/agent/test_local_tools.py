@@ -41,7 +41,7 @@ def test_one_step_mixes_servers_built_ins_and_python(start, model):
 
 
 def test_a_python_tools_failures_are_observations(start):
-    calls = [call("weekday", day="soon"), call("wait", seconds=9), call("explode")]
+    calls = [call("weekday", day="soon"), call("stall"), call("explode")]
     invalid, late, raised = start(local=(LocalTools(module=OWN),)).say({"calls": calls}).splitlines()
     assert "day: " in invalid and "within 0.05 s" in late and "SystemExit: no way" in raised
 

@@ -3,7 +3,7 @@ import time
 
 import pytest
 
-from tests.agent.harness import call, script, shop_tools, text
+from tests.agent.harness import LONG, call, script, shop_tools, streamed, text
 from tests.support import wait_until
 from toolfleet_api.config import LocalTools, MemoryConfig, RunLimits
 
@@ -50,7 +50,7 @@ def test_every_kind_of_failure_becomes_an_observation(start):
         (RunLimits(steps=5), call("clock"), "steps", 4),
         (RunLimits(tokens=250), call("clock") | {"tokens": 100}, "tokens", 2),
         (RunLimits(), call("stock", item="A"), "repeat", 2),
-        (RunLimits(timeout=0.1), {"sleep": 2}, "timeout", 0),
+        (RunLimits(timeout=0.1), {"sleep": LONG}, "timeout", 0),
     ],
 )
 def test_a_limit_ends_the_run_with_its_reason(start, limits, step, stop, calls):
@@ -86,18 +86,20 @@ def test_a_long_history_is_cut_visibly(start, provider):
 def test_hanging_up_cancels_the_run_and_its_call(start, gateway, outbox, session):
     agent = start(servers=(shop_tools(gateway.url, sessions=session),), memory=MemoryConfig(retention=60))
     before = len(gateway.audit())
-    with agent.run(outbox.mail("first", seconds=30), outbox.mail("second"), stream=True, conversation="c"):
+    with agent.run(outbox.mail("first", seconds=LONG), outbox.mail("second"), stream=True, conversation="c"):
         wait_until(outbox.sent)
-    wait_until(lambda: agent.service.load.now == 0, timeout=5)
-    wait_until(lambda: any(line["outcome"] == "cancelled" for line in gateway.audit()[before:]), timeout=5)
+    wait_until(lambda: agent.service.load.now == 0)
+    wait_until(lambda: any(line["outcome"] == "cancelled" for line in gateway.audit()[before:]))
     assert outbox.sent() == ["first"]
 
 
-def test_a_new_config_reaches_a_run_under_way(start):
-    agent = start()
-    with agent.run(call("hang"), {"say": "{tools}"}, stream=True) as stream:
+def test_a_new_config_reaches_a_run_under_way(start, tmp_path):
+    agent, place = start(), tmp_path / "place"
+    place.mkdir()
+    with agent.run(call("meet", place=str(place), count=2), {"say": "{tools}"}, stream=True) as stream:
         agent.change(servers=(), local=(LocalTools(native="calculate"),))
-        assert "".join(chunk.choices[0].delta.content or "" for chunk in stream) == "calculate"
+        (place / "changed").touch()
+        assert streamed(stream) == "calculate"
 
 
 def test_the_trace_reaches_the_model_and_the_server(start, model):

@@ -7,7 +7,7 @@ import pytest
 from mcp import Client, types
 from mcp.client.streamable_http import streamable_http_client
 
-from tests.agent.harness import TOKEN, call, shop_tools
+from tests.agent.harness import LONG, TOKEN, call, shop_tools
 from tests.support import eventually
 from toolfleet_api.config import MemoryConfig
 
@@ -23,7 +23,7 @@ def agent(start, gateway):
 @contextlib.asynccontextmanager
 async def connected(agent, mode, **options):
     async with (
-        httpx2.AsyncClient(headers={"authorization": f"Bearer {TOKEN}"}, trust_env=False) as http,
+        httpx2.AsyncClient(headers={"authorization": f"Bearer {TOKEN}"}, trust_env=False, timeout=60) as http,
         Client(streamable_http_client(f"{agent.url}/mcp", http_client=http), mode=mode, **options) as client,
     ):
         assert (client.protocol_version == "2026-07-28") == (mode == "auto")
@@ -46,6 +46,7 @@ async def test_the_agent_is_a_tool_that_reports_progress_and_remembers(agent, mo
         result = await client.call_tool(
             "ask", asking(call("stock", item="A"), conversation="c"), progress_callback=note
         )
+        await eventually(lambda: len(progress) >= 2)
         assert (result.content[0].text, result.is_error, progress) == ("50", False, ["call stock", "result stock"])
         assert "stock" in (await client.call_tool("ask", asking({"say": "{users}"}, conversation="c"))).content[0].text
         for arguments in ({}, asking({"fail": 500})):
@@ -66,10 +67,10 @@ async def test_approval_is_asked_of_the_clients_user(agent, mode, outbox):
 async def test_a_cancelled_call_ends_the_run(start, mode, outbox):
     agent = start()
     async with connected(agent, mode) as client:
-        calling = asyncio.create_task(client.call_tool("ask", asking(outbox.mail("x", seconds=30))))
+        calling = asyncio.create_task(client.call_tool("ask", asking(outbox.mail("x", seconds=LONG))))
         await eventually(outbox.sent)
         calling.cancel()
-        await eventually(lambda: agent.service.load.now == 0, timeout=5)
+        await eventually(lambda: agent.service.load.now == 0)
         assert (await client.list_tools()).tools  # the SDK's client also fails if it closes as a reply arrives
 
 

@@ -3,15 +3,11 @@ import time
 import openai
 import pytest
 
-from tests.agent.harness import call, model_config, script, text
+from tests.agent.harness import call, model_config, script, streamed, text
 from tests.support import free_port
 from toolfleet_api.config import RunLimits
 
 KEY = "planted0key0value"
-
-
-def streamed(chunks):
-    return "".join(choice.delta.content or "" for chunk in chunks for choice in chunk.choices)
 
 
 @pytest.mark.parametrize("stream", [False, True])
@@ -108,8 +104,8 @@ def test_a_history_that_reuses_call_ids_is_accepted(start, provider):
 
 def test_a_fallback_takes_over_from_a_model_that_asks_for_more_patience_than_the_run_has(start, model, provider):
     models = model_config(model.url, provider, retries=2), model_config(model.url, name="spare")
-    agent = start(models=models, limits=RunLimits(timeout=5))
-    assert agent.say({"fail": 429, "retryAfter": 4, "model": "scripted", "say": "{model}"}) == "spare"
+    agent = start(models=models, limits=RunLimits(timeout=60))
+    assert agent.say({"fail": 429, "retryAfter": 40, "model": "scripted", "say": "{model}"}) == "spare"
 
 
 @pytest.mark.parametrize("finish", ["error", "abort"])

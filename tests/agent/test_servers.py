@@ -8,14 +8,12 @@ from msgspec.structs import replace
 from tests.agent import shop
 from tests.agent.harness import HTTP, TOKEN, admitting, call, shop_config, shop_tools, text
 from tests.support import free_port, hosted, wait_until
-from toolfleet_agent import agent as agent_module
+from toolfleet_agent.runs import Asker
 from toolfleet_api.config import Catalog, Grant, MemoryConfig, PromptRef, digest, pack
 
 
 @pytest.fixture
-def down(monkeypatch):
-    monkeypatch.setattr(agent_module, "SETTLING", 0)
-    monkeypatch.setattr("toolfleet_agent.peers.PATIENCE", 0)
+def down(impatient):
     return f"http://127.0.0.1:{free_port()}"
 
 
@@ -74,7 +72,7 @@ def test_a_grant_that_lags_the_toolbox_is_waited_for(start, sessions, grants):
 
     threading.Thread(target=grant_once_refused).start()
     assert agent.say(call("stock", item="A")) == "50"
-    wait_until(lambda: [line["outcome"] for line in sessions.audit()[before:] if line["tool"]].count("ok") == 1, 5)
+    wait_until(lambda: [line["outcome"] for line in sessions.audit()[before:] if line["tool"]].count("ok") == 1)
     assert any(line["outcome"] != "ok" for line in sessions.audit()[before:])
 
 
@@ -123,6 +121,7 @@ def test_each_end_user_gets_a_process_under_an_opaque_key(start, gateway):
     agent = start()
     ann, again = agent.say(call("pid"), user="ann"), agent.say(call("pid"), extra_headers={"Toolfleet-User": "ann"})
     assert ann == again != agent.say(call("pid"), user="bob")
+    wait_until(lambda: Asker("local", "bob").key in [line.get("user") for line in gateway.audit()])
     assert "ann" not in [line.get("user") for line in gateway.audit()]
 
 

@@ -7,13 +7,10 @@ from msgspec.structs import replace
 from tests.agent.harness import admitting, call, model_config, scripted_model, shop_config, shop_tools
 from tests.keys import keyring
 from tests.support import free_port, hosted
-from toolfleet_agent import agent as agent_module
 from toolfleet_api.config import TLS_FILE, Host
 
 
-def test_only_the_fleets_ca_is_trusted_and_a_new_bundle_takes_effect(start, tmp_path, monkeypatch):
-    monkeypatch.setattr(agent_module, "SETTLING", 0)
-    monkeypatch.setattr("toolfleet_agent.peers.PATIENCE", 0)
+def test_only_the_fleets_ca_is_trusted_and_a_new_bundle_takes_effect(start, tmp_path, impatient):
     ring, port = keyring(), free_port()
     url = f"https://localhost:{port}"
     (tmp_path / TLS_FILE).write_text(ring.tls_pem(["localhost"]))

@@ -48,17 +48,17 @@ def server():
         Path(home, "password").write_text(PASSWORD)
         options = ["--username=agent", "--pwfile=password", "--auth=scram-sha-256", "--encoding=UTF8", "--no-locale"]
         subprocess.run([programs() / "initdb", "data", "--no-sync", *options], cwd=home, user=user, check=True)
-        command = [programs() / "postgres", "-D", "data", "-h", "127.0.0.1", "-p", str(port), "-k", ""]
+        command = [programs() / "postgres", "-D", "data", "-h", "127.0.0.1", "-p", str(port), "-k", "", "-F"]
         with running(command, cwd=home, user=user) as process, wait_until(accepting) as admin:
             yield url, admin
-            process.send_signal(signal.SIGINT)  # SIGTERM would wait for the agents to leave
+            process.send_signal(signal.SIGQUIT)  # the others wait for the agents to leave, or for the disk
 
 
 @pytest.fixture
 def url(server):
     name = f"test_{secrets.token_hex(4)}"
     server[1].execute(f"CREATE DATABASE {name}")
-    return f"{server[0]}/{name}"
+    return f"{server[0]}/{name}?connect_timeout=30"
 
 
 @pytest.fixture

@@ -24,6 +24,7 @@ A step may also have:
     "think": TEXT       signed reasoning, which the next request must send back unchanged
     "fail": STATUS      an error that quotes the API key; with "times": N, "model": NAME, "retryAfter": SECONDS
     "break": true       a stream ends half-way
+    "together": N       no answer comes before N such requests are under way at once
 
 Past the script's end it says {results}. To a message that is no script it says "You said: MESSAGE".
 `GET /requests` gives the last 20 requests, each as {"headers", "body", "path"}.
@@ -32,6 +33,7 @@ Past the script's end it says {results}. To a message that is no script it says 
 import json
 import re
 import sys
+import threading
 import time
 import uuid
 from collections import Counter, deque
@@ -239,6 +241,8 @@ class Handler(BaseHTTPRequestHandler):
         message, since = turns[users[-1]][1], turns[users[-1] :]
         step = next_step(message, [signed for role, _, _, signed in since if role == "assistant"])
         time.sleep(step.get("sleep", 0))
+        if count := step.get("together"):
+            self.server.barriers.setdefault(count, threading.Barrier(count)).wait()
         if "fail" in step and step.get("model", body["model"]) == body["model"]:
             self.server.failures[message] += 1
             if self.server.failures[message] <= step.get("times", float("inf")):
@@ -285,7 +289,7 @@ class Server(ThreadingHTTPServer):
 
     def __init__(self, port=0, address="127.0.0.1"):
         super().__init__((address, port), Handler)
-        self.requests, self.failures = deque(maxlen=20), Counter()
+        self.requests, self.failures, self.barriers = deque(maxlen=20), Counter(), {}
 
     def handle_error(self, request, client_address):
         if not isinstance(sys.exc_info()[1], ConnectionError):  # clients hang up on purpose
