@@ -4,10 +4,12 @@ These are msgspec structs, so that a gateway never loads pydantic. During a char
 new operator wrote: give every new field a default.
 """
 
+import functools
 import gzip
 import hashlib
+import re
 from collections.abc import Iterable
-from fnmatch import fnmatchcase
+from fnmatch import fnmatchcase, translate
 from typing import Any, Literal, TypeVar
 
 import msgspec
@@ -45,7 +47,12 @@ def unpack(packed: bytes, kind: type[T]) -> T:
 
 
 def matches(name: str, globs: Iterable[str]) -> bool:
-    return any(fnmatchcase(name, glob) for glob in globs)
+    return _any_of(*globs).match(name) is not None
+
+
+@functools.lru_cache(maxsize=4096)
+def _any_of(*globs: str) -> re.Pattern[str]:
+    return re.compile("|".join(map(translate, globs)) or "(?!)")
 
 
 class Catalog(Record, frozen=True, kw_only=True):

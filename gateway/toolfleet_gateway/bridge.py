@@ -38,6 +38,12 @@ def for_client(call: Call, result: Fields) -> Fields:
     return result
 
 
+def recode(call: Call, error: RpcError) -> None:
+    """Gives the error the code that the client's era has for it."""
+    if call.client.modern and error.code == RESOURCE_NOT_FOUND and call.method == "resources/read":
+        error.code = mcp.INVALID_PARAMS
+
+
 class Paused:
     """A call to a legacy server, seen by a modern client as several rounds."""
 
@@ -74,25 +80,20 @@ class Bridge:
         self._replicas = replicas
         self._paused: dict[str, Paused] = {}
 
-    async def request(self, link: Link, call: Call, timeout: float, schema: object = None) -> Fields:
+    def request(self, link: Link, call: Call, timeout: float, schema: object = None) -> Awaitable[Fields]:
         client = call.client
-        if link.modern:
-            result = await link.request(call.method, call.params, timeout, call, schema)
-            return result if client.modern else await self._answer_rounds(link, call, result, timeout, schema)
-        try:
-            if not link.questions.capabilities:
-                return await link.request(call.method, call.params, timeout, call)
-            if client.modern and call.method in mcp.NAMED_BY:
-                return await self._next_round(Paused(call, lambda: _interactive(link, call, timeout)))
-            if client.session:
-                call.ask = functools.partial(client.session.ask, call.outlet)
-            return await _interactive(link, call, timeout)
-        except ServerError as error:
-            if client.modern and error.code == RESOURCE_NOT_FOUND and call.method == "resources/read":
-                error.code = mcp.INVALID_PARAMS
-            raise
+        if link.modern and not client.modern:
+            return self._answer_rounds(link, call, timeout, schema)
+        if link.modern or not link.questions.capabilities:
+            return link.request(call.method, call.params, timeout, call, schema)
+        if client.modern and call.method in mcp.NAMED_BY:
+            return self._next_round(Paused(call, lambda: _interactive(link, call, timeout)))
+        if client.session:
+            call.ask = functools.partial(client.session.ask, call.outlet)
+        return _interactive(link, call, timeout)
 
-    async def _answer_rounds(self, link: Link, call: Call, result: Fields, timeout: float, schema: object) -> Fields:
+    async def _answer_rounds(self, link: Link, call: Call, timeout: float, schema: object) -> Fields:
+        result = await link.request(call.method, call.params, timeout, call, schema)
         for _ in range(MAX_ROUNDS):
             if field(result, "resultType") != "input_required":
                 return result

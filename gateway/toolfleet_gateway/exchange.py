@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from toolfleet_api.config import Json
 from toolfleet_gateway import metrics
-from toolfleet_gateway.bridge import for_client
+from toolfleet_gateway.bridge import for_client, recode
 from toolfleet_gateway.calls import LEVELS, Call, declared
 from toolfleet_gateway.limits import LARGE
 from toolfleet_gateway.messages import Fields, Message, ServerError, encode, field
@@ -56,6 +56,7 @@ class Exchange:
                 result = for_client(call, await self._attended())
                 status, answer = 200, encode(Message("2.0", call.id, result=result))
             except RpcError as error:
+                recode(call, error)
                 if call.outcome == "ok":
                     call.outcome = (
                         "server_error" if isinstance(error, ServerError) else OUTCOMES.get(error.code, "bad_request")

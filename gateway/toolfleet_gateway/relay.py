@@ -38,15 +38,13 @@ class Relay:
     def adopt(self, config: GatewayConfig) -> None:
         self.policy, self._cache, self._timeout = Policy(config), Cache(), config.timeout
 
-    async def answer(self, call: Call) -> Fields:
+    def answer(self, call: Call) -> Awaitable[Fields]:
         self._authorize(call)
         if state := paused_state(call):
-            return await self._bridge.resume(call, state)
+            return self._bridge.resume(call, state)
         if call.method == "tools/call":
-            return await self._call_tool(call)
-        if call.method in KINDS:
-            return await self._attempt(call, self._list)
-        return await self._attempt(call, self._forward)
+            return self._call_tool(call)
+        return self._attempt(call, self._list if call.method in KINDS else self._forward)
 
     def _authorize(self, call: Call) -> None:
         caller, method, name = call.client.caller, call.method, call.name or ""

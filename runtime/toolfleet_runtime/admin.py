@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import logging
+from collections.abc import Awaitable
 from typing import Any
 from urllib.parse import parse_qsl
 
@@ -43,19 +44,21 @@ class Admin:
         else:
             await respond(send, 200 if scope["path"] in HEALTH_PATHS else 404, kind=_TEXT)
 
-    async def route(self, scope: Scope, receive: Receive, send: Send) -> None:
+    def route(self, scope: Scope, receive: Receive, send: Send) -> Awaitable[None]:
         path, service = scope["path"], self.service
         if path.startswith("/admin/"):
-            try:
-                await respond(send, 200, msgspec.json.encode(await self._answer(scope)))
-            except HttpError as error:
-                await respond(send, error.status, msgspec.json.encode({"error": error.message}), error.headers)
-        elif path in HEALTH_PATHS and service.config.host.metrics_port is None:
-            await self.health(scope, receive, send)
-        elif path.startswith(METADATA_PATH) and service.config.access.people:
-            await respond(send, 200, msgspec.json.encode(service.doorkeeper.metadata()))
-        else:
-            await service.handle(scope, receive, send)
+            return self._report(scope, send)
+        if path in HEALTH_PATHS and service.config.host.metrics_port is None:
+            return self.health(scope, receive, send)
+        if service.config.access.people and path.startswith(METADATA_PATH):
+            return respond(send, 200, msgspec.json.encode(service.doorkeeper.metadata()))
+        return service.handle(scope, receive, send)
+
+    async def _report(self, scope: Scope, send: Send) -> None:
+        try:
+            await respond(send, 200, msgspec.json.encode(await self._answer(scope)))
+        except HttpError as error:
+            await respond(send, error.status, msgspec.json.encode({"error": error.message}), error.headers)
 
     async def _answer(self, scope: Scope) -> object:
         caller = await self.service.doorkeeper.identify(dict(scope["headers"]))

@@ -66,7 +66,7 @@ def record(
         tool and tool[:MAX_NAME],
         outcome,
         int(seconds * 1e6) / 1e3,
-        logs.trace_id.get(),
+        logs.trace_id(),
         user[:MAX_NAME] if user else None,
     )
     if payloads:

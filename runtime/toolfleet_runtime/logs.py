@@ -7,7 +7,12 @@ import sys
 from contextvars import ContextVar
 from datetime import UTC, datetime
 
-trace_id: ContextVar[str | None] = ContextVar("trace_id", default=None)
+traceparent: ContextVar[str | None] = ContextVar("traceparent", default=None)
+
+
+def trace_id() -> str | None:
+    parent = traceparent.get()
+    return parent and parent[3:35]
 
 
 class JsonLines(logging.Formatter):
@@ -17,7 +22,7 @@ class JsonLines(logging.Formatter):
             "level": record.levelname.lower(),
             "logger": record.name,
             "message": record.getMessage(),
-            "trace_id": trace_id.get(),
+            "trace_id": trace_id(),
             "error": self.formatException(record.exc_info) if record.exc_info else None,
         }
         return json.dumps({key: value for key, value in line.items() if value is not None})

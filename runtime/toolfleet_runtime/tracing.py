@@ -2,17 +2,15 @@
 
 import os
 import re
-from contextvars import ContextVar
-from random import randbytes
+from random import getrandbits
 from typing import TYPE_CHECKING, Literal, Self
 
-from toolfleet_runtime import logs
+from toolfleet_runtime.logs import traceparent as _current
 
 if TYPE_CHECKING:
     from opentelemetry import trace
 
 _TRACEPARENT = re.compile(r"00-(?!0{32})[0-9a-f]{32}-(?!0{16})[0-9a-f]{16}-[0-9a-f]{2}")
-_current: ContextVar[str | None] = ContextVar("traceparent", default=None)
 _tracer: "trace.Tracer | None" = None
 
 
@@ -56,7 +54,7 @@ class Span:
             self.traceparent = self._export(_tracer, name, known, kind)
         else:
             # A span that nobody exports must not become a parent: the trace would have a hole.
-            self.traceparent = known or f"00-{(ids := randbytes(24).hex())[:32]}-{ids[32:]}-01"
+            self.traceparent = known or f"00-{getrandbits(128):032x}-{getrandbits(64):016x}-01"
 
     def _export(self, tracer: "trace.Tracer", name: str, parent: str | None, kind: str) -> str:
         from opentelemetry.trace import SpanKind
@@ -80,17 +78,12 @@ class Span:
 
     def __enter__(self) -> Self:
         self._outer = _current.get()
-        _enter(self.traceparent)
+        _current.set(self.traceparent)
         return self
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
-        _enter(self._outer)  # not `reset`, which fails in a generator that another task closes
+        _current.set(self._outer)  # not `reset`, which fails in a generator that another task closes
         if self._exported:
             if kind:
                 self.fail(kind.__name__)
             self._exported.end()
-
-
-def _enter(parent: str | None) -> None:
-    _current.set(parent)
-    logs.trace_id.set(parent and parent[3:35])
