@@ -45,9 +45,10 @@ class Eras:
     async def _meet(self, link: Link) -> None:
         upstream, began = self._upstream, time.monotonic()
         first = upstream.modern_first if self.usual is None else self.usual
+        probing = self.usual is None and upstream.modern_first
         for era in (first,) if upstream.legacy_only else (first, not first):
             try:
-                await _handshake(link, era, PROBE_TIMEOUT if era and upstream.modern_first else START_TIMEOUT)
+                await _handshake(link, era, PROBE_TIMEOUT if era and probing else START_TIMEOUT)
             except Down as down:
                 # An HTTP server may answer a request of the wrong era with any status at all.
                 answered = down.code == mcp.LOST or down.problem.reason == "WrongTransport"
@@ -56,6 +57,8 @@ class Eras:
             except RpcError as error:
                 if error.code == mcp.BUSY:
                     raise Down("RemoteRefused", error.message) from None
+                if error.code == mcp.TIMED_OUT and self.usual is not None:  # it is slow, not of another era
+                    raise Down("Unreachable", error.message) from None
             else:
                 self.usual, self._start_seconds = era, time.monotonic() - began
                 self._lacking = self._lacking if era is first else first

@@ -15,6 +15,7 @@ from toolfleet_api.config import GatewayConfig, Launched, Stdio, encode
 from toolfleet_gateway import metrics
 from toolfleet_gateway.calls import Client
 from toolfleet_gateway.eras import Eras, WrongEra
+from toolfleet_gateway.hangs import unless_hung
 from toolfleet_gateway.launched import Launcher
 from toolfleet_gateway.link import Link
 from toolfleet_gateway.messages import Message
@@ -121,7 +122,7 @@ class Pool:
             self._links.add(link)
             try:
                 await link.wire.open(link)
-                await self._eras.greet(link, key.modern)
+                await self._greet(link, key.modern)
             except BaseException:
                 link.close()
                 raise
@@ -135,6 +136,11 @@ class Pool:
             raise Down(down.problem.reason, down.message) from None
         finally:
             del self._starting[key]
+
+    async def _greet(self, link: Link, era: bool | None) -> None:
+        greeting = self._eras.greet(link, era)
+        running = self._eras.usual is not None and not self.upstream.processes  # so silence is no slow start
+        await (unless_hung(greeting, link, self._links, new=True) if running else greeting)
 
     async def _make_room(self) -> None:
         deadline = time.monotonic() + QUEUE_TIMEOUT

@@ -6,13 +6,14 @@ import time
 from collections.abc import Collection
 
 from toolfleet_gateway import listings
+from toolfleet_gateway.hangs import unless_hung
 from toolfleet_gateway.link import Link
 from toolfleet_gateway.listings import TOOLS, Listing
-from toolfleet_gateway.wire import Down, spawn
-from toolfleet_runtime.mcp import LOST, RpcError
+from toolfleet_gateway.wire import spawn
+from toolfleet_runtime.mcp import RpcError
 
 LIST_TIMEOUT = 300
-HUNG_AFTER = 10.0  # seconds of silence
+SUBSCRIBE_TIMEOUT = 10
 RELIST_AFTER = 1  # seconds, for a tool that is not listed
 CHANGES = {"tools": "toolsListChanged", "prompts": "promptsListChanged", "resources": "resourcesListChanged"}
 
@@ -50,18 +51,8 @@ class Worker:
         return await self.list_tools()
 
     async def check(self, neighbours: Collection[Link]) -> Listing:
-        """Lists the tools, which every server answers. Silence is excused while an earlier call may be the reason."""
-        asked = excused = time.monotonic()
-        probe, patience = spawn(self.list_tools()), HUNG_AFTER * (1 if self._listed else 6)
-        while not (await asyncio.wait([probe], timeout=HUNG_AFTER / 10))[0]:
-            if (answered := max((link.answered for link in neighbours), default=0)) > asked:
-                asked = excused = answered  # it is working through a queue
-            waiting = (pending for link in neighbours for pending in link.pending.values())
-            if any(pending.call and pending.started < asked + HUNG_AFTER / 10 for pending in waiting):
-                excused = time.monotonic()
-            if time.monotonic() > excused + patience:
-                self.link.ended(Down("ServerHung", f"The server answered nothing for {patience:g} s.", LOST))
-        return probe.result()
+        """Lists the tools, which every server answers."""
+        return await unless_hung(self.list_tools(), self.link, neighbours, new=not self._listed)
 
     async def subscribe(self, uris: frozenset[str]) -> None:
         """Has the server report changes to its lists, and to exactly these resources."""
@@ -73,9 +64,9 @@ class Worker:
             for uri in self.uris - uris:
                 self.uris -= {uri}
                 with contextlib.suppress(RpcError):
-                    await self.link.request("resources/unsubscribe", {"uri": uri}, HUNG_AFTER)
+                    await self.link.request("resources/unsubscribe", {"uri": uri}, SUBSCRIBE_TIMEOUT)
             for uri in uris - self.uris:
-                await self.link.request("resources/subscribe", {"uri": uri}, HUNG_AFTER)
+                await self.link.request("resources/subscribe", {"uri": uri}, SUBSCRIBE_TIMEOUT)
                 self.uris |= {uri}
 
     async def _listen(self, uris: frozenset[str]) -> None:

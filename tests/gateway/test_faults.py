@@ -11,14 +11,14 @@ import pytest
 from tests.gateway.harness import alive, refusal
 from tests.support import eventually, server_command
 from toolfleet_api.config import Catalog, Stdio, ToolRule, digest
-from toolfleet_gateway import discovery, limits, pool, service, streams, supervisor, worker
+from toolfleet_gateway import discovery, hangs, limits, pool, service, streams, supervisor
 from toolfleet_gateway.calls import Call
 from toolfleet_runtime import mcp
 
 
 @pytest.fixture
 def impatient(monkeypatch):
-    monkeypatch.setattr(worker, "HUNG_AFTER", 0.3)
+    monkeypatch.setattr(hangs, "HUNG_AFTER", 0.3)
     monkeypatch.setattr(discovery, "LIST_TIMEOUT", 0.5)
     monkeypatch.setattr(supervisor, "CHECK_EVERY", 0.05)
     monkeypatch.setattr(supervisor, "SPARE_AFTER", 0)
@@ -163,6 +163,19 @@ async def test_an_http_server_is_unready_while_it_hangs_but_not_while_it_is_busy
     process.send_signal(signal.SIGSTOP)
     try:
         assert (await unready).reason == "ServerHung"
+    finally:
+        process.send_signal(signal.SIGCONT)
+    await eventually(lambda: gateway.service.report.ready)
+
+
+async def test_an_http_server_that_hangs_before_a_new_session_is_hung_too(start, http_zoo, impatient, monkeypatch):
+    monkeypatch.setattr(supervisor, "SPARE_AFTER", 0.3)
+    process, upstream = await http_zoo("http")
+    gateway = await start(upstream=upstream)
+    await (await gateway.client()).call("echo", text="takes the spare")
+    process.send_signal(signal.SIGSTOP)
+    try:
+        assert (await gateway.problem()).reason == "ServerHung"
     finally:
         process.send_signal(signal.SIGCONT)
     await eventually(lambda: gateway.service.report.ready)

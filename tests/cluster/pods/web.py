@@ -25,7 +25,7 @@ def has_key(ctx: Context) -> bool:
 @server.tool()
 async def freeze() -> None:
     """Answers, and then hangs the whole server."""
-    asyncio.get_running_loop().call_later(0.5, time.sleep, 3600)
+    asyncio.get_running_loop().call_later(3, time.sleep, 3600)
 
 
 server.run(sys.argv[1], host="0.0.0.0", port=int(os.environ.get("PORT", 8000)))
