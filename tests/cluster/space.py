@@ -154,7 +154,8 @@ class Space:
 
     def close(self):
         if self._client:
-            self._client.communicate(timeout=30)
+            self._client.kill()  # after a minute of silence, kubectl cannot pass on the end of its input
+            self._client.communicate()
         kubectl("delete", "namespace", self.name, "--wait=false")
         self.kubectl("delete", "toolfleet", "--all", "--wait=false")
 
