@@ -1,5 +1,6 @@
 """The entry point of `toolfleet` and `kubectl toolfleet`."""
 
+import io
 import os
 import sys
 
@@ -13,6 +14,8 @@ def main() -> None:
         return
     from toolfleet_cli.commands import cli
 
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")  # as JSON and manifests must be, whatever the locale
     cli(prog_name=program)
 
 

@@ -1,4 +1,5 @@
 import json
+import os
 import re
 import shlex
 
@@ -119,7 +120,7 @@ def test_a_credential_moves_to_a_secret_and_is_printed_only_on_request(settings)
     [
         {"url": f"https://a.example/mcp?api_key={PLANTED}"},
         {"url": f"https://a.example/s/{PLANTED}{PLANTED}/mcp"},
-        {"url": f"https://a.example/${{PASS:-{PLANTED}}}"},
+        {"url": f"https://me:x@a.example/${{PASS:-{PLANTED}}}"},
         {"url": f"https://me:a/{PLANTED}@a.example"},
         {"url": f"https://me:{PLANTED}#a@a.example"},
         line(f"uvx --from git+https://{PLANTED}@a.example/r.git x"),
@@ -232,6 +233,12 @@ def test_what_cannot_carry_over_is_named_for_each_server():
 )
 def test_a_config_saved_another_way_gives_the_same_manifests(saved):
     assert run(saved)[1].stdout == run(PLAIN.encode())[1].stdout != ""
+
+
+def test_manifests_are_utf_8_whatever_the_locale():
+    config = json.dumps({"mcpServers": {"s": line("uvx a café")}})
+    done = toolfleet("import", "-", stdin=config, env=os.environ | {"PYTHONIOENCODING": "ascii"}, encoding="utf-8")
+    assert "- café\n" in done.stdout
 
 
 def test_a_registry_listing_becomes_a_pinned_server():

@@ -29,8 +29,8 @@ class Conversion:
         spec = entry.spec | (self._remote(entry.url) if entry.url else self._process())
         return {key: spec[key] for key in (*_FIRST, *spec) if spec.get(key)}
 
-    def _remote(self, url: str) -> Json:
-        url, headers = self._filled(url), self._entry.headers
+    def _remote(self, written: str) -> Json:
+        url, headers = filled(written), self._entry.headers
         if PLACEHOLDER.search(url) or "{" in url:
             raise CannotImport("its URL has a variable; fill that in, and import again.")
         parts = urlsplit(url)
@@ -41,9 +41,10 @@ class Conversion:
         if parts.username or parts.password:
             pair = f"{unquote(parts.username or '')}:{unquote(parts.password or '')}"
             headers = {"Authorization": f"Basic {base64.b64encode(pair.encode()).decode()}"} | headers
-        declared = url in self._entry.secret and "@" not in parts.netloc
         url = parts._replace(netloc=parts.netloc.rpartition("@")[2], fragment="").geturl()
-        self._check_public("URL", f"{parts.path}?{parts.query}", known=declared)
+        self._check_public(
+            "URL", f"{parts.path}?{parts.query}", known=_has_secret_default(re.sub("://[^/]*@", "", written))
+        )
         self._note_place(url)
         if not headers:
             self.notes.append("If it asks for a sign-in, add spec.headers or spec.oauth.")
@@ -120,9 +121,8 @@ class Conversion:
         return PLACEHOLDER.sub(variable, re.sub(r"\$(?=[$(])", "$$", text))
 
     def _filled(self, text: str) -> str:
-        """A default keeps the hint that its variable's name gives, as in `${DB_PASSWORD:-word}`."""
         value = filled(text)
-        if any(default and credentials.is_secret(name, default) for name, default in PLACEHOLDER.findall(text)):
+        if _has_secret_default(text):
             self._entry.secret.add(value)
         return value
 
@@ -168,6 +168,11 @@ class Conversion:
                     hosts.add(host)
         likely = f", probably {', '.join(sorted(hosts))}" if hosts else ""
         return f"In a cluster it reaches no network until spec.sandbox.egress lists the hosts that it needs{likely}."
+
+
+def _has_secret_default(text: str) -> bool:
+    """As in `${DB_PASSWORD:-word}`, where filling it in loses the hint that the name gives."""
+    return any(credentials.is_secret(name, default) for name, default in PLACEHOLDER.findall(text))
 
 
 def _option_of(before: str, word: str) -> tuple[str, str]:

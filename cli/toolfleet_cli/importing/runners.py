@@ -180,7 +180,7 @@ def _docker(entry: Entry, words: list[str]) -> None:
     entry.spec["workingDir"] = next(reversed(_values(flags, "-w", "--workdir")), None)
     entry.spec["command"] = _values(flags, "--entrypoint")[-1:]
     for mount in _values(flags, "-v", "--volume", "--mount"):
-        shown = re.sub(r"(volume-opt|\bo)=.*|[^/]*@", "", mount)  # options and addresses can hold a password
+        shown = re.sub(r"(volume-opt|\bo)=.*|(?<![^/])[^/]*@", "", mount)  # options and addresses can hold a password
         entry.notes.append(f"The mount {shown} does not carry over; use volumes and volumeMounts.")
     kept = ("-e", "--env", "-w", "--workdir", "--entrypoint", "-v", "--volume", "--mount", "--name", "--pull")
     _note_lost(entry, flags, "docker run", {*kept, *_DOCKER_SWITCHES})
