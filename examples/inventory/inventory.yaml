@@ -38,7 +38,7 @@ data:
 
     @server.tool(structured_output=False)
     async def query_db(sql: str) -> str:
-        """Runs one SQLite SELECT on the table inventory(item, quantity), and returns the rows as JSON."""
+        """Runs one SQLite SELECT on the table inventory(item, quantity). Items have names such as 'Item A'."""
         try:
             return json.dumps([dict(row) for row in database.execute(sql).fetchmany(1000)])
         except sqlite3.Error as error:
