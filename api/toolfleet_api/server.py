@@ -169,6 +169,10 @@ class ServerSpec(WorkloadSpec):
     upgrades: Upgrades = Upgrades()
     """What happens when the tools change."""
 
+    @property
+    def stopped(self) -> bool:
+        return self.suspend if self.autoscale else super().stopped
+
 
 class Held(Model):
     digest: str

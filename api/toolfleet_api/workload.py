@@ -107,6 +107,11 @@ class WorkloadSpec(PodFields):
     audit: Audit = Audit()
     """What audit lines hold."""
 
+    @property
+    def stopped(self) -> bool:
+        """It has no pods, and no call starts one."""
+        return self.suspend or not self.replicas
+
 
 class Condition(Model):
     type: Literal["Ready", "Reconciling", "Stalled"]

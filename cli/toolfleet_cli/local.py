@@ -53,9 +53,9 @@ class Local(Fleet):
         with self.supervisor.changed:
             units = [] if servers else self._need(["server"])
             for unit in units:
-                if unit.stopped:  # `tools` has told of the others
+                if unit.resource.spec.stopped:  # `tools` has told of the others
                     tell(self._complaint(unit))
-            return Survey(tools, failed=any(not (unit.catalog or unit.stopped) for unit in units))
+            return Survey(tools, failed=any(not (unit.catalog or unit.resource.spec.stopped) for unit in units))
 
     def endpoint(self, role: Role, name: str, broken: Endpoint | None = None) -> Endpoint:
         with self.supervisor.changed:
@@ -155,5 +155,5 @@ class Local(Fleet):
 
     def _warn(self, units: Iterable[Unit]) -> None:
         for unit in units:
-            if not unit.ready and not unit.stopped:
+            if not unit.ready and not unit.resource.spec.stopped:
                 tell(self._complaint(unit))

@@ -114,7 +114,7 @@ class Supervisor:
         """How to run it, or else the obstacle and its fix."""
         if unit.resource.spec.suspend:
             return None, Problem(reason="Suspended", message="It is suspended."), None
-        if unit.stopped:
+        if unit.resource.spec.stopped:
             return None, Problem(reason="ScaledToZero", message="It has no replicas."), None
         launcher = Launcher(unit.resource, self.manifests, unit.directory, self._site.state(unit.resource))
         try:

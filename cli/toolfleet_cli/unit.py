@@ -63,11 +63,6 @@ class Unit:
         return packaged and silent and not self.catalog and time.monotonic() < self._started + INSTALL_TIME
 
     @property
-    def stopped(self) -> bool:
-        spec = self.resource.spec
-        return spec.suspend or not (spec.replicas or getattr(spec, "autoscale", None))
-
-    @property
     def crashed(self) -> bool:
         return bool(self.obstacle and self.obstacle.reason == "Crashed")
 

@@ -25,9 +25,8 @@ _CHECKING = Problem(reason="CheckingRevision", message="A pod of the new revisio
 
 
 async def reconcile(ctx: Context, server: MCPServer, notes: Notes) -> Verdict:
-    history = ctx.view.histories.get(server.ref, History())
-    stopped = server.spec.suspend or not (server.spec.autoscale or server.spec.replicas)
-    wanted, problem = wanted_revision(ctx, server, notes, history, stopped)
+    history, stopped = ctx.view.histories.get(server.ref, History()), server.spec.stopped
+    wanted, problem = wanted_revision(ctx, server, notes, history)
 
     step, too_large = await acceptance.advance(ctx, server, notes, history, wanted)
     if step.history.accepted and (step.history != history or not ctx.view.records(server)):

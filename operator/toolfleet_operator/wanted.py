@@ -17,7 +17,7 @@ LOOKUP_RETRY = 30
 
 
 def wanted_revision(
-    ctx: Context, server: MCPServer, notes: Notes, history: History, stopped: bool
+    ctx: Context, server: MCPServer, notes: Notes, history: History
 ) -> tuple[Revision | None, Problem | None]:
     """The revision that the spec asks for, unless it may not or cannot start yet."""
     spec, wanted = server.spec, Revision(source=revisions.source_of(server.spec))
@@ -25,7 +25,7 @@ def wanted_revision(
         return None, blocker
     if known := next((r for r in (*history.accepted[::-1], history.held) if r and r.id == wanted.id), None):
         return replace(wanted, image=known.image), None
-    if not spec.image or (stopped and not history.accepted):
+    if not spec.image or (spec.stopped and not history.accepted):
         return wanted, None
     image = _look_up(ctx, server, notes, wanted)
     if image and not (spec.command or spec.port or image.entrypoint or image.cmd or (spec.args and not image.error)):
