@@ -107,18 +107,31 @@ def changes():
     )
 
 
-def settled(space, count):
-    """Asks the operator first, since listing a thousand resources would slow what is being timed."""
-    while operator_metrics()["toolfleet_operator_queue_length"]:
-        time.sleep(1)
-    seen = space.kubectl("get", "toolfleet", "-o", "jsonpath={.items[*].status.observedGeneration}").split()
-    return seen.count("1") == count
+def converge(space, fleet):
+    """Asks seldom while much is left, and lists only at the end, since asking slows what is being timed."""
+
+    def settled():
+        while waiting := operator_metrics()["toolfleet_operator_queue_length"]:
+            time.sleep(waiting / 100)
+        seen = space.kubectl("get", "toolfleet", "-o", "jsonpath={.items[*].status.observedGeneration}").split()
+        return seen.count("1") == len(fleet) <= reconciles()
+
+    until(reconciles)
+    until(settled, timeout=900)
+
+
+def scale_operator(replicas):
+    """Returns when the last pod has gone, or the first leads."""
+    kubectl("-n", "toolfleet", "scale", "deployment/toolfleet-operator", f"--replicas={replicas}")
+    if replicas:
+        until(lambda: cluster.leader() and operator_metrics()["toolfleet_operator_leader"])
+    else:
+        until(lambda: not kubectl("-n", "toolfleet", "get", "pods", "-l", "app.kubernetes.io/name=toolfleet-operator"))
 
 
 def restart_operator():
-    old = kubectl("-n", "toolfleet", "get", "pods", "-l", "app.kubernetes.io/name=toolfleet-operator", "-o", "name")
-    kubectl("-n", "toolfleet", "delete", *old.split())
-    until(lambda: cluster.leader() and cluster.leader() not in old and operator_metrics()["toolfleet_operator_leader"])
+    scale_operator(0)
+    scale_operator(2)
 
 
 def reconciles():
@@ -133,46 +146,57 @@ def copy_of(child):
     return {"apiVersion": child["apiVersion"], "kind": child["kind"], "metadata": metadata} | body
 
 
+def fleet_of(size):
+    uses = lambda n: [{"server": f"s{n * 10 + k}", "allow": ["*"]} for k in range(10)]
+    servers = [probe(f"s{n}", replicas=0) for n in range(size)]
+    return servers + [agent(f"a{n}", *uses(n), replicas=0) for n in range(size // 10)]
+
+
+@contextlib.contextmanager
+def own_space():
+    """Its deletion is over before the next measurement starts."""
+    with contextlib.closing(Space()) as space:
+        yield space
+    kubectl("delete", "namespace", space.name, "--ignore-not-found", "--timeout=15m")
+
+
+def from_stored(fleet):
+    """Seconds for the operator's own work: the resources are applied while it is stopped."""
+    times = []
+    with own_space() as space:
+        scale_operator(0)
+        space.apply(*fleet)
+        scale_operator(2)
+        with stopwatch(times):
+            converge(space, fleet)
+    return times[0]
+
+
 def scale():
-    rows = []
+    times, costs = [], []
     for size in (100, 1000):
-        servers = [probe(f"s{n}", replicas=0) for n in range(size)]
-        uses = lambda n: [{"server": f"s{n * 10 + k}", "allow": ["*"]} for k in range(10)]
-        fleet = servers + [agent(f"a{n}", *uses(n), replicas=0) for n in range(size // 10)]
-        ours, plain = [], []
+        fleet, plain, whole = fleet_of(size), [], []
         restart_operator()
-        with contextlib.closing(Space()) as space:
+        with own_space() as space:
             before = operator_metrics()["process_cpu_seconds_total"]
-            with stopwatch(ours):
+            with stopwatch(whole):
                 space.apply(*fleet)
-                until(lambda space=space, fleet=fleet: settled(space, len(fleet)), timeout=900)
+                converge(space, fleet)
             cpu, writes = operator_metrics()["process_cpu_seconds_total"] - before, operator_writes()
             time.sleep(20)
             at_rest, resident = operator_writes() - writes, operator_metrics()["process_resident_memory_bytes"]
             restart_operator()
-            until(
-                lambda space=space, fleet=fleet: reconciles() >= len(fleet) and settled(space, len(fleet)), timeout=300
-            )
-            restarted = operator_writes()
+            converge(space, fleet)
             resident = max(resident, operator_metrics()["process_resident_memory_bytes"])
+            costs.append([size, size // 10, cpu, resident / 2**20, int(at_rest), int(operator_writes())])
             children = list(map(copy_of, space.get(CHILDREN, "-l", "toolfleet.dev/managed")["items"]))
-        kubectl("delete", "namespace", space.name, "--ignore-not-found", "--timeout=15m")
-        with contextlib.closing(Space()) as space, stopwatch(plain):
+        with own_space() as space, stopwatch(plain):
             space.apply(*children)
-        kubectl("delete", "namespace", space.name, "--ignore-not-found", "--timeout=15m")
-        rows.append(
-            [size, size // 10, ours[0], len(children), plain[0], cpu, resident / 2**20, int(at_rest), int(restarted)]
-        )
-    header = [
-        "Servers",
-        "Agents",
-        "Apply to converged, s",
-        "Children",
-        "kubectl apply of those, s",
-        "Operator CPU s",
-        "MiB",
-    ]
-    table("A fleet at zero replicas", [*header, "Writes in 20 s of rest", "Writes after a restart"], rows)
+        times.append([size, size // 10, len(children), plain[0], from_stored(fleet), whole[0]])
+    header = ["Children", "kubectl apply of those", "From stored resources", "From the start of their apply"]
+    table("Seconds for a fleet at zero replicas to converge", ["Servers", "Agents", *header], times)
+    header = ["CPU s", "MiB", "Writes in 20 s of rest", "Writes after a restart"]
+    table("The operator with that fleet", ["Servers", "Agents", *header], costs)
 
 
 def pods():
