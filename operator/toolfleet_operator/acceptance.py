@@ -19,9 +19,10 @@ from toolfleet_operator.view import key_of
 async def advance(
     ctx: Context, server: MCPServer, notes: Notes, history: History, wanted: Revision | None
 ) -> tuple[Step, Problem | None]:
+    current = [pod for pod in notes.pods if not pod.candidate or (wanted and pod.inputs == wanted.inputs)]
     seen = {
         pod.revision: found
-        for pod in sorted(notes.pods, key=lambda pod: pod.changed_at)  # where pods differ, the latest news wins
+        for pod in sorted(current, key=lambda pod: pod.changed_at)  # where pods differ, the latest news wins
         if pod.state and pod.state.report.ready and (found := ctx.probes.discovery(key_of(server), pod))
     }
     known = [revision.catalog for revision in (*history.accepted, history.held) if revision]

@@ -1,6 +1,7 @@
 """All that a reconcile works with."""
 
 import asyncio
+import math
 from dataclasses import dataclass, field
 
 from toolfleet_api.config import Json
@@ -25,6 +26,7 @@ class Notes:
     uid: str
     pods: list[Pod] = field(default_factory=list)
     forms: dict[str, MCPServer] = field(default_factory=dict)  # the spec of each revision that has pods
+    edited_at: float = -math.inf  # when a new generation was first seen
     heard: bool = False  # from every pod, at least once
     nudged: dict[str, tuple[str, float, float]] = field(default_factory=dict)  # pod: config, when, and the next wait
     admitted: Json | None = None  # the grants that all ready pods have loaded

@@ -8,6 +8,7 @@ from toolfleet_api.names import GROUP, SERVING_LABEL
 
 REVISION_LABEL = f"{GROUP}/revision"
 TEMPLATE = f"{GROUP}/template"
+CONTENT = f"{GROUP}/inputs"
 _SCHEDULING_TIME = 20  # seconds that a volume may take to bind, or a predecessor to go
 _SANDBOX_TIME = 120
 _LINGER = 4
@@ -58,6 +59,14 @@ class Pod:
     @property
     def serving(self) -> bool:
         return self.obj["metadata"]["labels"].get(SERVING_LABEL) == "true" and not self.leaving and not self.ended
+
+    @property
+    def candidate(self) -> bool:
+        return bool(self.obj["metadata"]["labels"].get(SERVING_LABEL) == "false")
+
+    @property
+    def inputs(self) -> str:
+        return str(self.obj["metadata"]["annotations"].get(CONTENT, ""))
 
     @property
     def ready(self) -> bool:

@@ -15,6 +15,7 @@ from toolfleet_operator.verdict import Stall, Verdict, holds, next_status, trans
 
 log = logging.getLogger(__name__)
 RETRY = 15  # seconds, for causes that no watch reports
+SAME_APPLY = 5  # seconds after an edit in which a missing Secret, ConfigMap or claim may be on its way
 _CONCLUDED = ("conditions", "observedGeneration")
 
 
@@ -28,6 +29,8 @@ async def reconcile(ctx: Context, key: Key) -> None:
         ctx.queue.add_later(key, 5)
         return
     old, notes = obj.get("status", {}), ctx.notes_for(key, obj["metadata"]["uid"])
+    if old.get("observedGeneration") != obj["metadata"]["generation"]:
+        notes.edited_at = time.monotonic()
     try:
         if resource is None or key in ctx.view.invalid:
             raise Stall("InvalidSpec", ctx.view.invalid[key])
@@ -38,6 +41,10 @@ async def reconcile(ctx: Context, key: Key) -> None:
         fields = {name: value for name, value in old.items() if name not in _CONCLUDED}
         verdict = Verdict(ready, why, stalled=stall.problem, fields=fields)
         ctx.queue.add_later(key, RETRY)
+    patience = notes.edited_at + SAME_APPLY - time.monotonic()
+    if patience > 0 and verdict.stalled and verdict.stalled.reason.startswith("Missing"):
+        verdict.reconciling, verdict.stalled = verdict.stalled, None
+        ctx.queue.add_later(key, patience)
     if verdict.reconciling:
         ctx.queue.add_later(key, RETRY)
     # After a restart, wait for the pods' word before changing what the last operator said.

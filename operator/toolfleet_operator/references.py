@@ -69,5 +69,7 @@ def read(resource: Resource, cache: Cache) -> Inputs:
             contents.append(found["content"])
         elif not use.optional:
             fault = f"has no key {use.key!r}; add it" if found else "does not exist; create it"
+            keys = sorted({other.key for other in uses(resource) if other[:2] == use[:2] and other.key and not found})
+            fault += f", with {', '.join(map(repr, keys))}" if keys else ""
             missing = Problem(reason=f"Missing{use.kind.name}", message=f"{use.kind.name} {ref} {fault}.")
     return Inputs(digest(contents), missing, exclusive)

@@ -27,6 +27,7 @@ class Revision(Record, frozen=True, kw_only=True):
     image: Image = Image()
     lock: str | None = None
     catalog: Catalog | None = None
+    inputs: str = ""  # digest of the Secrets and ConfigMaps with which it showed that catalog
 
     @property
     def id(self) -> str:
@@ -111,7 +112,7 @@ def advance(
     if wanted.id == latest.id:
         return Step(History(accepted=(*older, latest), held=live if withheld else None), changes=withheld)
 
-    proposed = remembered or observe(wanted)
+    proposed = remembered if remembered and remembered.inputs == wanted.inputs else observe(wanted)
     if proposed is None:
         return Step(History(accepted=(*older, latest)), candidate=wanted)
     if changes := judge(latest, proposed):

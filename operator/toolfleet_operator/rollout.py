@@ -4,11 +4,10 @@ from toolfleet_api import names
 from toolfleet_api.config import Json
 from toolfleet_api.grants import Resource
 from toolfleet_operator.build.deployment import RELEASE, deployment
-from toolfleet_operator.build.pod import CONTENT
 from toolfleet_operator.context import Context, Notes
 from toolfleet_operator.kinds import DEPLOYMENT
 from toolfleet_operator.plan import Plan
-from toolfleet_operator.pods import REVISION_LABEL, TEMPLATE
+from toolfleet_operator.pods import CONTENT, REVISION_LABEL, TEMPLATE
 from toolfleet_operator.view import key_of
 
 

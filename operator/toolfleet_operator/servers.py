@@ -105,14 +105,12 @@ async def _try_out(ctx: Context, server: MCPServer, notes: Notes, candidate: Rev
     """Keeps one pod of the candidate revision, and says what is wrong with it."""
     desired: Json = {}
     if candidate:
-        content = references.read(server, ctx.cache).content
-        desired = server_pod.candidate(
-            server, server_pod.template(server, candidate, ctx.site.settings, content, False)
-        )
+        template = server_pod.template(server, candidate, ctx.site.settings, candidate.inputs, exclusive=False)
+        desired = server_pod.candidate(server, template)
         await ctx.children.ensure(desired)
     problem = None
     for pod in notes.pods:
-        if pod.obj["metadata"]["labels"].get(names.SERVING_LABEL) != "false":
+        if not pod.candidate:
             continue
         if not desired or pod.name != desired["metadata"]["name"] or pod.ended:
             await ctx.children.delete(pod.obj)

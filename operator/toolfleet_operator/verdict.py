@@ -45,7 +45,8 @@ def next_status(old: Json, verdict: Verdict, generation: int, now: str) -> Json:
 
     reconciling = None if verdict.stalled else verdict.reconciling
     # While a change spreads, Ready speaks of the spec before it, so `kubectl wait` does not return early.
-    earlier = condition(old, "Ready")["observedGeneration"] if holds(old, "Ready") else generation - 1
+    served = holds(old, "Ready") and not holds(old, "Stalled")
+    earlier = condition(old, "Ready")["observedGeneration"] if served else generation - 1
     observed = earlier if verdict.ready and reconciling else generation
     quiet = Problem(reason=verdict.why.reason, message="")
     conditions = [

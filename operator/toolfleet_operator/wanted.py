@@ -20,8 +20,9 @@ def wanted_revision(
     ctx: Context, server: MCPServer, notes: Notes, history: History
 ) -> tuple[Revision | None, Problem | None]:
     """The revision that the spec asks for, unless it may not or cannot start yet."""
-    spec, wanted = server.spec, Revision(source=revisions.source_of(server.spec))
-    if blocker := sandbox.check(server, ctx.site.settings.sandbox) or references.read(server, ctx.cache).missing:
+    spec, inputs = server.spec, references.read(server, ctx.cache)
+    wanted = Revision(source=revisions.source_of(spec), inputs=inputs.content)
+    if blocker := sandbox.check(server, ctx.site.settings.sandbox) or inputs.missing:
         return None, blocker
     if known := next((r for r in (*history.accepted[::-1], history.held) if r and r.id == wanted.id), None):
         return replace(wanted, image=known.image), None

@@ -1,5 +1,7 @@
 """A change that could break a caller is held, and the old revision goes on."""
 
+import json
+
 import pytest
 
 from tests.cluster.space import TESTER, agent, from_secret, probe, secret, tool, until
@@ -40,8 +42,9 @@ def test_while_held_the_old_revision_scales_takes_secrets_and_outlives_its_regis
     space.apply(secret("suffix", key="-2"), stock(BREAKING, replicas=2))
     until(lambda: space.status(NAME)["readyReplicas"] == 2 and space.call("stock", "echo", text="v") == "v-2")
     assert space.registry("stock")["query"] == WIDER
-    for pod in space.pods("stock").values():
-        assert '["sql"]' in str(pod["spec"]["containers"][1]["env"])
+    for name, pod in space.pods("stock").items():
+        assert "-next-" in name or '["sql"]' in str(pod["spec"]["containers"][1]["env"])
+    space.stalled(NAME, "UpgradeHeld")
 
 
 def test_reverting_clears_the_hold(space):
@@ -54,6 +57,21 @@ def test_approval_releases_exactly_that_catalog(space):
     space.stalled(NAME, "UpgradeHeld")
     space.start(stock(BREAKING, upgrades={"approve": space.status(NAME)["held"]["digest"]}))
     assert space.registry("stock")["query"] == BREAKING
+
+
+def test_an_edit_that_brings_its_own_secret_is_waited_for_and_checked_again_when_that_changes(space):
+    listing = lambda *tools: secret("tools", key=json.dumps(tools))
+    edited = stock()
+    edited["spec"]["env"][0] = from_secret("TOOLS", "tools", "key")
+    space.apply(edited)
+    until(lambda: space.status(NAME)["observedGeneration"] == space.get(NAME)["metadata"]["generation"])
+    space.apply(listing())
+    space.ready(NAME)
+    assert "the tool was removed" in space.condition(NAME, "Stalled")["message"]
+
+    space.apply(listing(BREAKING, tool("more")))
+    until(lambda: "more" in space.registry("stock") and "held" not in space.status(NAME))
+    space.start(stock(BREAKING))
 
 
 def test_a_revision_that_does_not_start_leaves_the_old_one_serving(space):

@@ -37,6 +37,14 @@ def test_a_hold_needs_no_pod_and_ends_with_its_cause():
     assert advance(ACCEPTED, TWO, [(TWO, "b")], upgrades=approval).history.held
 
 
+def test_a_hold_is_checked_again_when_a_secret_or_config_map_changes():
+    held, edited = advance(ACCEPTED, TWO, [(TWO, "a")]).history, replace(TWO, inputs="edited")
+    approval = {"approve": revisions.approval_digest(held.held)}
+    assert advance(held, edited, [], upgrades=approval).candidate == edited
+    assert [change.tool for change in advance(held, edited, [(TWO, "b")], upgrades=approval).changes] == ["a"]
+    assert advance(held, edited, [(TWO, "ab")]).history.accepted[-1].id == TWO.id
+
+
 def test_a_running_server_s_compatible_changes_pass_while_the_others_are_held():
     step = advance(ACCEPTED, ONE, [(ONE, "ac")])
     assert names(step.history.accepted[0]) == set("abc") and names(step.history.held) == set("ac")

@@ -10,12 +10,11 @@ from toolfleet_api.pod import Scheduling
 from toolfleet_operator.build import metadata, secret
 from toolfleet_operator.build.containers import GROUP_ID
 from toolfleet_operator.kinds import MANAGED_BY
-from toolfleet_operator.pods import REVISION_LABEL, TEMPLATE
+from toolfleet_operator.pods import CONTENT, REVISION_LABEL, TEMPLATE
 from toolfleet_operator.sandbox import VOLUME_PREFIX
 from toolfleet_operator.settings import Settings
 from toolfleet_operator.site import LAME_DUCK
 
-CONTENT = f"{GROUP}/inputs"
 _EXCLUSIVE = {f"{GROUP}/exclusive": "true"}
 _NODE = "kubernetes.io/hostname"
 _API_TOKEN = [
