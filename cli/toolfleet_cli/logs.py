@@ -3,7 +3,7 @@
 import json
 from collections.abc import Callable, Iterable
 
-from toolfleet_runtime.audit import MASK, mask
+from toolfleet_runtime.audit import MASK, mask, spellings
 
 LOG_LINES = 10
 SHORTEST_SECRET = 8  # characters; a shorter value, such as a port, turns up in logs by chance
@@ -12,8 +12,7 @@ SHORTEST_SECRET = 8  # characters; a shorter value, such as a port, turns up in 
 def log_reader(secrets: Iterable[str]) -> Callable[[bytes], str]:
     """Makes a line readable, and takes out these values and whatever else looks like a credential."""
     parts = {line.strip() for secret in secrets for line in secret.splitlines()}
-    # The longest comes first, since one may hold another.
-    hidden = sorted((part for part in parts if len(part) >= SHORTEST_SECRET), key=len, reverse=True)
+    hidden = spellings(part for part in parts if len(part) >= SHORTEST_SECRET)
 
     def read(raw: bytes) -> str:
         line = _message(raw.decode(errors="replace").rstrip())

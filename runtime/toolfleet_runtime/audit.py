@@ -3,10 +3,13 @@
 import asyncio
 import atexit
 import contextlib
+import json
 import os
 import re
 import time
+from collections.abc import Iterable
 from datetime import UTC, datetime
+from urllib.parse import quote, quote_plus
 
 import msgspec
 
@@ -26,7 +29,6 @@ _SECRET_TEXT = re.compile(
     rf"""|(?:{_KEY})\w{{0,16}}["']?\s?[:=]\s?(?:"[^"]*|'[^']*|(?:bearer |basic )?[^\s,&]+)""",
     re.IGNORECASE,
 )
-_secrets = [value.strip() for name, value in os.environ.items() if name.startswith(SECRET_PREFIX) and value.strip()]
 _output = open(1, "wb", closefd=False)  # noqa: SIM115
 _waiting = bytearray()
 _flushed = 0.0
@@ -45,6 +47,18 @@ class _Line(msgspec.Struct, omit_defaults=True, gc=False):
     result: str | None = None
 
 
+def spellings(secrets: Iterable[str]) -> list[str]:
+    """Each as it is, and as JSON, Python and URLs escape it. The longest comes first, since one may hold another."""
+    forms = {
+        form
+        for text in filter(None, map(str.strip, secrets))
+        for quoted in (json.dumps(text), json.dumps(text, ensure_ascii=False), repr(text))
+        for form in (text, quoted[1:-1], quote(text, safe="", errors="replace"), quote_plus(text, errors="replace"))
+    }
+    return sorted(forms, key=len, reverse=True)
+
+
+_secrets = spellings(value for name, value in os.environ.items() if name.startswith(SECRET_PREFIX))
 _encoder = msgspec.json.Encoder()
 
 
