@@ -36,7 +36,10 @@ def tools(options: Options, server: str | None) -> None:
 @click.option("--limit", type=click.IntRange(min=1), default=10, show_default=True, help="How many tools to show.")
 @with_options
 def search(options: Options, query: str, limit: int) -> None:
-    """Rank tools for a task, as an Agent would."""
+    """Rank tools for a task, as an Agent would.
+
+    It lists the nearest ones, however far they are; -o json has their scores.
+    """
     from toolfleet_cli.tools import search
 
     search(options.fleet(), query, limit, options.json)
@@ -93,7 +96,8 @@ def ask(options: Options, agent: str, question: str | None, conversation: str | 
 def status(options: Options, name: str | None) -> None:
     """Show who uses what, and what is unwell.
 
-    For each server or Agent that is unwell, it gives the cause, the last log lines and the fix.
+    For each server or Agent that is unwell, it gives the cause, the last log lines and the fix. It exits with 0
+    whatever it finds; in a script, use -o json or kubectl wait.
     """
     from toolfleet_cli.status import status
 

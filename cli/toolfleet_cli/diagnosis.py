@@ -61,11 +61,12 @@ def _standing(cluster: Cluster, resource: Json) -> Standing:
         standing.causes.append("The operator has not acted on it.")
         standing.fixes.append("Check that the operator runs, and that its chart lists this namespace.")
     reported = [leading, condition(status, "Ready")] if not ready else [leading] if stalled else []
-    standing.causes += dict.fromkeys(found["message"] for found in reported if found)
+    standing.causes += dict.fromkeys(_cause(found) for found in reported if found)
     standing.causes += [*status.get("warnings", []), *filter(None, [status.get("lastFailure")])]
     if held := status.get("held"):
-        standing.causes += held["changes"]
-        standing.fixes.append(f"Revert the spec, or run: {cluster.command_line('approve', name)}")
+        standing.causes += [*held["changes"], f"Agents that use these tools: {', '.join(held['agents']) or 'none'}"]
+        approve = cluster.command_line("approve", name, f"--digest={held['digest']}")
+        standing.fixes.append(f"Revert the spec, or run: {approve}")
     if blocked := status.get("blockedEgress"):
         standing.causes.append("The sandbox refused a connection.")
         standing.fixes.append(f"If it is wanted, add to spec.sandbox.egress: {', '.join(blocked)}")
@@ -73,6 +74,11 @@ def _standing(cluster: Cluster, resource: Json) -> Standing:
         with contextlib.suppress(Failure):  # there may be no log yet, or no right to read it
             standing.log = _last_lines(cluster.kubectl, "agent" if resource["kind"] == "Agent" else "server", name)
     return standing
+
+
+def _cause(found: Json) -> str:
+    """A hold's message goes on with what `status.held` has in full."""
+    return f"{found['message'].partition(':')[0]}:" if found["reason"] == "UpgradeHeld" else str(found["message"])
 
 
 def _last_lines(kubectl: Kubectl, role: str, name: str) -> list[str]:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from toolfleet_api.config import Json
 from toolfleet_api.text import one_line
 from toolfleet_cli.fleet import Fleet, Survey
-from toolfleet_cli.terminal import Failure, show_json, show_table, tell, waiting
+from toolfleet_cli.terminal import BadInput, Failure, show_json, show_table, tell, waiting
 
 if TYPE_CHECKING:
     from toolfleet_agent import SearchIndex
@@ -27,6 +27,8 @@ def list_tools(fleet: Fleet, server: str | None, as_json: bool) -> None:
 
 
 def search(fleet: Fleet, query: str, limit: int, as_json: bool) -> None:
+    if not query.strip():
+        raise BadInput("The query is empty. To see every tool, use `toolfleet tools`.")
     survey = fleet.survey()
     found = entries(survey.tools)
     ranked = index(found).search(query, limit) if found else []

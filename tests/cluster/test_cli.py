@@ -120,7 +120,8 @@ def test_approve_releases_the_held_revision(space, command):
     assert "no held revision" in command("approve", "one").stderr
     space.apply(probe("one", [tool("query", ["sql", "limit"], sql="string", limit="integer")]))
     space.stalled("mcpserver/one", "UpgradeHeld")
-    assert f"toolfleet approve one --namespace={space.name}" in command("status", "one").stdout
+    digest = space.status("mcpserver/one")["held"]["digest"]
+    assert f"toolfleet approve one --digest={digest} --namespace={space.name}" in command("status", "one").stdout
     held = {found["name"]: found.get("held") for found in json.loads(command("tools", "one", "-o", "json").stdout)}
     assert (held["legacy"], held["echo"]) == (["the tool was removed"], None)
     assert command("approve", "one", "--digest", "stale").returncode == 1
