@@ -59,17 +59,23 @@ class Inputs(NamedTuple):
 
 
 def read(resource: Resource, cache: Cache) -> Inputs:
-    contents, missing, exclusive = [], None, keeps_tokens(resource)
+    contents, absent, exclusive = [], None, keeps_tokens(resource)
     for use in uses(resource):
-        ref = resource.ref._replace(name=use.name)
-        found = cache.get(use.kind, ref)
+        found = cache.get(use.kind, resource.ref._replace(name=use.name))
         if found and use.kind == CLAIM:
             exclusive |= not {"ReadWriteMany", "ReadOnlyMany"} & set(found["spec"]["accessModes"])
         elif found and use.key in (None, *found["keys"]):
             contents.append(found["content"])
         elif not use.optional:
-            fault = f"has no key {use.key!r}; add it" if found else "does not exist; create it"
-            keys = sorted({other.key for other in uses(resource) if other[:2] == use[:2] and other.key and not found})
-            fault += f", with {', '.join(map(repr, keys))}" if keys else ""
-            missing = Problem(reason=f"Missing{use.kind.name}", message=f"{use.kind.name} {ref} {fault}.")
-    return Inputs(digest(contents), missing, exclusive)
+            absent = use, bool(found)
+    return Inputs(digest(contents), _missing(resource, *absent) if absent else None, exclusive)
+
+
+def _missing(resource: Resource, use: Use, exists: bool) -> Problem:
+    if exists:
+        fault = f"has no key {use.key!r}; add it"
+    else:
+        keys = sorted({other.key for other in uses(resource) if other[:2] == use[:2] and other.key})
+        fault = "does not exist; create it" + (f", with {', '.join(map(repr, keys))}" if keys else "")
+    ref = resource.ref._replace(name=use.name)
+    return Problem(reason=f"Missing{use.kind.name}", message=f"{use.kind.name} {ref} {fault}.")
