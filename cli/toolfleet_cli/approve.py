@@ -1,6 +1,6 @@
 """`toolfleet approve`"""
 
-from toolfleet_cli.cluster import Cluster
+from toolfleet_cli.cluster import Cluster, held_users
 from toolfleet_cli.kubectl import RESOURCES
 from toolfleet_cli.terminal import Failure, show, show_json, tell
 
@@ -13,7 +13,7 @@ def approve(cluster: Cluster, name: str, digest: str | None, as_json: bool) -> N
         look = cluster.command_line("status", name)
         raise Failure(f"MCPServer {name} now holds {held['digest']}, not {digest}. See `{look}`.")
     tell("\n".join(["Held changes:", *(f"  {change}" for change in held["changes"])]))
-    tell(f"Agents that use these tools: {', '.join(held['agents']) or 'none'}")
+    tell(held_users(held))
     cluster.kubectl.patch(RESOURCES["server"], name, {"spec": {"upgrades": {"approve": held["digest"]}}})
     if as_json:
         show_json({"server": name} | held)

@@ -110,5 +110,9 @@ class Cluster(Fleet):
         self.kubectl.close()
 
 
+def held_users(held: Json) -> str:
+    return f"Agents that use these tools: {', '.join(held['agents']) or 'none'}"
+
+
 def _ref(resource: Json) -> Ref:
     return Ref(resource["metadata"]["namespace"], resource["metadata"]["name"])

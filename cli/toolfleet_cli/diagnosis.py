@@ -11,7 +11,7 @@ from toolfleet_api import grants, names
 from toolfleet_api.agent import Agent
 from toolfleet_api.config import Json
 from toolfleet_api.server import MCPServer
-from toolfleet_cli.cluster import Cluster
+from toolfleet_cli.cluster import Cluster, held_users
 from toolfleet_cli.fleet import Standing
 from toolfleet_cli.kubectl import RESOURCES, Kubectl
 from toolfleet_cli.logs import LOG_LINES, log_reader
@@ -64,7 +64,7 @@ def _standing(cluster: Cluster, resource: Json) -> Standing:
     standing.causes += dict.fromkeys(_cause(found) for found in reported if found)
     standing.causes += [*status.get("warnings", []), *filter(None, [status.get("lastFailure")])]
     if held := status.get("held"):
-        standing.causes += [*held["changes"], f"Agents that use these tools: {', '.join(held['agents']) or 'none'}"]
+        standing.causes += [*held["changes"], held_users(held)]
         approve = cluster.command_line("approve", name, f"--digest={held['digest']}")
         standing.fixes.append(f"Revert the spec, or run: {approve}")
     if blocked := status.get("blockedEgress"):

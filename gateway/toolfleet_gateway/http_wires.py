@@ -56,7 +56,13 @@ class HttpWire(Wire):
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
 
-    async def _is_forgotten(self, headers: dict[str, str], url: URL | None = None) -> bool:
+    async def _check_session(self, status: int, body: bytes, headers: dict[str, str], url: URL | None = None) -> None:
+        """Raises `Stale` if this answer comes from a server that has forgotten the session."""
+        if _disowns(status, body) and await self._is_forgotten(headers, url):
+            self._sink.retire()
+            raise Stale
+
+    async def _is_forgotten(self, headers: dict[str, str], url: URL | None) -> bool:
         """A tool that has run may fail with the same status and words, and its call must not be sent again."""
         with contextlib.suppress(Down):
             async with self._remote.request("POST", headers | POSTING, _PING, url) as response:
@@ -90,17 +96,17 @@ class Streamable(HttpWire):
             elif response.status == 200 and "json" in response.content_type:
                 self._sink.received(await read_all(response), request_id)
             elif request_id is not None:
-                raise await self._error(response, await read_all(response))
+                body = await read_all(response)
+                if self._session:
+                    await self._check_session(response.status, body, self._headers())
+                raise self._error(response, body)
         while events.last_id and self._session and request_id is not None and self._sink.awaits(request_id):
             await asyncio.sleep(events.retry)  # the server hung up on purpose, and wants to be polled
             if not await self._get(events := _resumed(events), request_id):
                 break
         raise Down("Unreachable", f"{self._remote.place} ended its response without an answer.", LOST)
 
-    async def _error(self, response: ClientResponse, body: bytes) -> RpcError:
-        if self._session and _disowns(response.status, body) and await self._is_forgotten(self._headers()):
-            self._sink.retire()
-            return Stale()
+    def _error(self, response: ClientResponse, body: bytes) -> RpcError:
         with contextlib.suppress(RpcError):
             if response.status not in (405, 429) and (message := parse(body)).jsonrpc and message.error:
                 return ServerError(message.error)
@@ -186,9 +192,8 @@ class Sse(HttpWire):
         url = await asyncio.shield(self._endpoint)
         async with self._remote.request("POST", headers, data, url) as response:
             body = await read_all(response)
-            if self.version and _disowns(response.status, body) and await self._is_forgotten({}, url):
-                self._sink.retire()
-                raise Stale
+            if self.version:
+                await self._check_session(response.status, body, {}, url)
             if not response.ok:
                 raise self._refusal(response, self.HINT)
 

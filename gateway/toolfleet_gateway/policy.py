@@ -59,7 +59,7 @@ class Plan:
 
 class Policy:
     def __init__(self, config: GatewayConfig) -> None:
-        self._config, self._baseline = config, config.baseline
+        self._config = config
         self._accepted = {tool["name"]: tool for tool in config.baseline.tools} if config.baseline else {}
         self._plans: weakref.WeakKeyDictionary[Listing, dict[str, Plan | None]] = weakref.WeakKeyDictionary()
 
@@ -76,12 +76,12 @@ class Policy:
         return plans.get(name)
 
     def _break(self, name: str, definition: Raw) -> str | None:
-        if not self._baseline:
+        if not (baseline := self._config.baseline):
             return None
         accepted, live = self._accepted.get(name), msgspec.json.decode(definition)
         if accepted == live:
             return None
         from toolfleet_api.compat import breaking
 
-        changes = breaking([accepted] if accepted else [], [live], pin_descriptions=self._baseline.pin_descriptions)
+        changes = breaking([accepted] if accepted else [], [live], pin_descriptions=baseline.pin_descriptions)
         return one_line(changes[0].description) if changes else None

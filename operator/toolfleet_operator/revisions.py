@@ -9,7 +9,7 @@ import msgspec
 from msgspec.structs import replace
 
 from toolfleet_api import compat
-from toolfleet_api.config import Catalog, Json, Record, digest, encode
+from toolfleet_api.config import Catalog, Grant, Json, Record, digest, encode
 from toolfleet_api.server import MCPServer, ServerSpec
 from toolfleet_operator.images import Image
 
@@ -77,6 +77,9 @@ class Step:
     history: History
     candidate: Revision | None = None  # needs a pod, to show its tools
     changes: tuple[compat.Change, ...] = ()  # why `history.held` is held
+
+    def affects(self, grant: Grant) -> bool:
+        return any(grant.allows("tools", change.tool) for change in self.changes)
 
 
 def advance(

@@ -125,17 +125,13 @@ def _describe(ctx: Context, server: MCPServer, notes: Notes, step: Step, verdict
         verdict.fields |= workloads.tool_fields([tool["name"] for tool in catalog.tools])
         verdict.fields |= {"registry": names.registry(server.ref.name), "revision": step.history.accepted[-1].id}
     if held := step.history.held:
-        agents = [
-            str(agent.ref)
-            for agent, grant in grants.users(server, ctx.fleet)
-            if any(grant.allows("tools", change.tool) for change in step.changes)
-        ]
+        agents = [str(agent.ref) for agent, grant in grants.users(server, ctx.fleet) if step.affects(grant)]
         changes, digest = [one_line(str(change)) for change in step.changes[:20]], revisions.approval_digest(held)
         verdict.fields["held"] = {"digest": digest, "changes": changes, "agents": agents}
         others = [
             caller.oidc.issuer if caller.oidc else caller.service_account
             for caller in server.spec.access
-            if any(grants.grant_of(caller).allows("tools", change.tool) for change in step.changes)
+            if step.affects(grants.grant_of(caller))
         ]
         running = held.id == step.history.accepted[-1].id
         message = (

@@ -49,12 +49,10 @@ class _Line(msgspec.Struct, omit_defaults=True, gc=False):
 
 def spellings(secrets: Iterable[str]) -> list[str]:
     """Each as it is, and as JSON, Python and URLs escape it. The longest comes first, since one may hold another."""
-    forms = {
-        form
-        for text in filter(None, map(str.strip, secrets))
-        for quoted in (json.dumps(text), json.dumps(text, ensure_ascii=False), repr(text))
-        for form in (text, quoted[1:-1], quote(text, safe="", errors="replace"), quote_plus(text, errors="replace"))
-    }
+    forms: set[str] = set()
+    for text in filter(None, map(str.strip, secrets)):
+        forms |= {quoted[1:-1] for quoted in (json.dumps(text), json.dumps(text, ensure_ascii=False), repr(text))}
+        forms |= {text, quote(text, safe="", errors="replace"), quote_plus(text, errors="replace")}
     return sorted(forms, key=len, reverse=True)
 
 
