@@ -103,7 +103,7 @@ def freeze(request, seconds=None):
     """Stops the whole process, for a while or for good."""
     if seconds:
         subprocess.Popen(["sh", "-c", f"sleep {seconds}; kill -CONT {os.getpid()}"])
-    os.kill(os.getpid(), signal.SIGSTOP)
+    signal.raise_signal(signal.SIGSTOP)  # sent to the process, it could let this thread answer first
     return text("thawed")
 
 
