@@ -17,7 +17,7 @@ from toolfleet_api.grants import Resource
 from toolfleet_api.server import MCPServer, ServerSpec
 from toolfleet_cli.endpoint import Connection, Endpoint
 from toolfleet_cli.launch import Launch
-from toolfleet_cli.logs import LOG_LINES, log_reader
+from toolfleet_cli.logs import LOG_LINES, Tail, log_reader
 from toolfleet_cli.ports import free_port
 from toolfleet_cli.terminal import Failure, tell
 from toolfleet_cli.tether import Child, Tether
@@ -38,7 +38,7 @@ class Unit:
         self.log: deque[str] = deque(maxlen=LOG_LINES)
         self.echo = False
         self._state: State | None = None
-        self._children: list[Child] = []
+        self._children: dict[Child, Tail] = {}
         self._written, self._started = "", 0.0
 
     @property
@@ -77,7 +77,7 @@ class Unit:
     def start(self, tether: Tether) -> None:
         launch, resource = self.launch, self.resource
         assert launch
-        children = self._children = []
+        children = self._children = {}
         self._started = time.monotonic()
         for path, content in launch.files.items():
             (path if content is None else path.parent).mkdir(parents=True, exist_ok=True, mode=0o700)
@@ -93,30 +93,31 @@ class Unit:
 
     def detach(self) -> list[Child]:
         """Forgets the processes, for the caller to stop."""
-        children, self._children, self._state = self._children, [], None
-        return children
+        children, self._children, self._state = self._children, {}, None
+        return list(children)
 
     def _spawn(self, tether: Tether, command: Sequence[str], **options: Any) -> None:
-        assert self.launch
-        child = tether.start(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, **options)
-        self._children.append(child)
-        threading.Thread(target=self._listen, args=(child, log_reader(self.launch.secrets)), daemon=True).start()
-
-    def _listen(self, child: Child, read: Callable[[bytes], str]) -> None:
-        assert child.stdout
-        with child.stdout as output:
-            for raw in iter(lambda: output.readline(1 << 16), b""):
-                if child not in self._children:
-                    continue  # it is being stopped on purpose, and its last words would look like a fault
+        def take(raw: bytes) -> None:
+            if child in self._children:  # or it is being stopped on purpose, and its last words would look like a fault
                 self.log.append(line := read(raw))
                 if self.echo:
                     tell(f"[{self.resource.ref.name}] {line}")
+
+        assert self.launch
+        read = log_reader(self.launch.secrets)
+        child = tether.start(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, bufsize=0, **options)
+        assert child.stdout
+        tail = self._children[child] = Tail(child.stdout, take)
+        threading.Thread(target=self._listen, args=(child, tail), daemon=True).start()
+
+    def _listen(self, child: Child, tail: Tail) -> None:
+        tail.follow()
         code = child.wait()
         with self._reporting():
             if child in self._children:
                 self.obstacle = Problem(reason="Crashed", message=f"Its process exited with code {code}.")
 
-    def _watch(self, children: list[Child]) -> None:
+    def _watch(self, children: dict[Child, Tail]) -> None:
         state = None
         while children is self._children and not self.obstacle:
             try:
@@ -128,6 +129,8 @@ class Unit:
             except (OSError, Failure, KeyError, msgspec.ValidationError):
                 time.sleep(0.01)
                 continue
+            for tail in children.values():
+                tail.catch_up()  # a problem is shown with the lines that explain it
             with self._reporting():
                 if children is self._children:
                     state = self._state = latest

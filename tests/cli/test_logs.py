@@ -1,9 +1,10 @@
 import json
+import os
 from urllib.parse import quote, quote_plus
 
 import pytest
 
-from toolfleet_cli.logs import log_reader
+from toolfleet_cli.logs import PIPE_SIZE, Tail, log_reader
 
 VALUE = 'blue "river"\\stone/é'
 
@@ -12,3 +13,17 @@ VALUE = 'blue "river"\\stone/é'
 def test_a_secret_is_hidden_however_a_server_escapes_it(spell):
     line = log_reader([VALUE])(f"cannot use {spell(VALUE)} here".encode())
     assert line.replace('"', "").replace("'", "") == "cannot use [redacted] here"
+
+
+def test_catching_up_takes_what_is_written_and_an_unfinished_line_waits_for_its_end():
+    (reading, writing), lines = os.pipe(), []
+    with open(reading, "rb", 0) as source, open(writing, "wb", 0) as sink:
+        tail = Tail(source, lines.append)
+        for data in (b"", b"one\ntw", b"o\n", b"x" * (PIPE_SIZE // 2), b"x" * (PIPE_SIZE // 2), b"last"):
+            sink.write(data)
+            tail.catch_up()
+        assert lines == [b"one", b"two", b"x" * PIPE_SIZE]
+        sink.close()
+        tail.follow()
+    tail.catch_up()
+    assert lines[3:] == [b"last"]
