@@ -9,7 +9,7 @@ import time
 from pathlib import Path
 
 from toolfleet_api.config import Failure
-from toolfleet_gateway.processes import KILL_AFTER, SILENCE, Process
+from toolfleet_gateway.processes import KILL_AFTER, SILENCE, Process, for_the_loop
 from toolfleet_gateway.wire import Down, Upstream, Wire
 
 WAIT = 10  # seconds for the launcher to appear and to answer
@@ -42,27 +42,26 @@ class Launch(Process):
         self._life = contextlib.ExitStack()  # closing it, or dying, tells the launcher to stop the process
         self._held = contextlib.ExitStack()
 
-    async def start(self) -> tuple[int, int]:
+    async def start(self, cleanup: contextlib.ExitStack) -> tuple[int, int]:
         try:
             async with asyncio.timeout(WAIT):
-                return await self._launch(secrets.token_hex(8))
+                return await self._launch(secrets.token_hex(8), cleanup)
         except (OSError, ValueError):
             raise Down("Unreachable", "The server's container is not running, or its launcher is stuck.") from None
 
-    async def _launch(self, name: str) -> tuple[int, int]:
+    async def _launch(self, name: str, cleanup: contextlib.ExitStack) -> tuple[int, int]:
         paths = {end: self._directory / f"{name}.{end}" for end in ("in", "out", "status", "life")}
-        with contextlib.ExitStack() as cleanup:
-            ends = {end: _make_fifo(path, cleanup) for end, path in paths.items()}
-            cleanup.callback(os.close, writing := _open_fifo(paths["in"], os.O_WRONLY))
-            self._life.callback(os.close, _open_fifo(paths["life"], os.O_WRONLY))
-            status, _ = await self._loop.connect_read_pipe(
-                lambda: asyncio.StreamReaderProtocol(self._status), os.fdopen(os.dup(ends["status"]), "rb", 0)
-            )
-            self._held.callback(status.close)
-            await self._ask(name)
-            if await self._status.readline() != b"started\n":
-                raise ValueError
-            return os.dup(writing), os.dup(ends["out"])
+        ends = {end: _make_fifo(path, cleanup) for end, path in paths.items()}
+        cleanup.callback(os.close, writing := _open_fifo(paths["in"], os.O_WRONLY))
+        self._life.callback(os.close, _open_fifo(paths["life"], os.O_WRONLY))
+        status, _ = await self._loop.connect_read_pipe(
+            lambda: asyncio.StreamReaderProtocol(self._status), for_the_loop(ends["status"], "rb")
+        )
+        self._held.callback(status.close)
+        await self._ask(name)
+        if await self._status.readline() != b"started\n":
+            raise ValueError
+        return writing, ends["out"]
 
     async def _ask(self, name: str) -> None:
         while True:

@@ -9,6 +9,7 @@ import sys
 import time
 from abc import abstractmethod
 from asyncio.subprocess import DEVNULL, PIPE
+from typing import IO
 
 from toolfleet_api.config import Failure, Stdio
 from toolfleet_gateway.framing import Lines, TooLarge
@@ -27,6 +28,11 @@ GUARD = ("/bin/sh", "-c", 'read -r _; sleep 1; kill -s KILL -- "-$0"')
 SILENCE = "It may be slow to start. If it serves HTTP, set spec.transport and spec.port, or pass its option for stdio."
 
 
+def for_the_loop(descriptor: int, mode: str) -> IO[bytes]:
+    """A copy that uvloop alone closes. If the file did so too, it could hit a new connection with the same number."""
+    return open(os.dup(descriptor), mode, 0, closefd=False)
+
+
 class Process(Wire, asyncio.Protocol):
     def __init__(self) -> None:
         self._lines = Lines()
@@ -36,8 +42,8 @@ class Process(Wire, asyncio.Protocol):
         self._unsent: list[bytes] = []
 
     @abstractmethod
-    async def start(self) -> tuple[int, int]:
-        """The descriptors to write to and to read from."""
+    async def start(self, cleanup: contextlib.ExitStack) -> tuple[int, int]:
+        """The descriptors to write to and to read from, which `cleanup` closes."""
 
     @abstractmethod
     async def wait(self) -> Failure: ...
@@ -48,13 +54,18 @@ class Process(Wire, asyncio.Protocol):
 
     async def open(self, sink: Sink) -> None:
         self._sink = sink
-        writing, reading = await self.start()
-        if sys.platform == "linux":
-            with contextlib.suppress(OSError):
-                for descriptor in (writing, reading):
-                    fcntl.fcntl(descriptor, fcntl.F_SETPIPE_SZ, PIPE_SIZE)
-        self._input, _ = await self._loop.connect_write_pipe(asyncio.Protocol, os.fdopen(writing, "wb", 0))
-        self._output, _ = await self._loop.connect_read_pipe(lambda: self, os.fdopen(reading, "rb", 0))
+        with contextlib.ExitStack() as cleanup:
+            writing, reading = await self.start(cleanup)
+            if sys.platform == "linux":
+                with contextlib.suppress(OSError):
+                    for descriptor in (writing, reading):
+                        fcntl.fcntl(descriptor, fcntl.F_SETPIPE_SZ, PIPE_SIZE)
+            self._input, _ = await self._loop.connect_write_pipe(asyncio.Protocol, for_the_loop(writing, "wb"))
+            try:
+                self._output, _ = await self._loop.connect_read_pipe(lambda: self, for_the_loop(reading, "rb"))
+            except BaseException:
+                self._input.close()
+                raise
         self._exit = spawn(self.wait())
         spawn(self._mourn(self._exit))
 
@@ -124,11 +135,13 @@ class Child(Process):
         self._process: asyncio.subprocess.Process | None = None
         self._guard: asyncio.subprocess.Process | None = None
 
-    async def start(self) -> tuple[int, int]:
+    async def start(self, cleanup: contextlib.ExitStack) -> tuple[int, int]:
         config = self._config
         given = os.environ if config.env is None else config.env
         env = {name: value for name, value in given.items() if not name.startswith(SECRET_PREFIX)}
         (its_input, writing), (reading, its_output) = os.pipe(), os.pipe()
+        for descriptor in (its_input, writing, reading, its_output):
+            cleanup.callback(os.close, descriptor)
         try:
             self._process = await asyncio.create_subprocess_exec(
                 *config.command, stdin=its_input, stdout=its_output, env=env, cwd=config.cwd, start_new_session=True
@@ -143,13 +156,8 @@ class Child(Process):
                 start_new_session=True,
             )
         except (OSError, ValueError) as error:
-            os.close(writing)
-            os.close(reading)
             cause = error.strerror if isinstance(error, OSError) else error
             raise Down("CommandNotFound", f"The command {config.command[0]!r} cannot be run: {cause}.") from None
-        finally:
-            os.close(its_input)
-            os.close(its_output)
         return writing, reading
 
     async def wait(self) -> Failure:

@@ -1,9 +1,11 @@
 """launcher.sh, on the static busybox that the image ships."""
 
 import asyncio
+import gc
 import os
 import signal
 from pathlib import Path
+from unittest.mock import Mock
 
 import psutil
 import pytest
@@ -106,3 +108,19 @@ async def test_a_file_in_place_of_the_fifo_is_never_written_to(start, upstream, 
     gateway = await start(upstream=upstream, ready=False)
     await eventually(lambda: "launcher is stuck" in str(gateway.service.report.problem))
     assert (tmp_path / "key").read_text() == "key"
+
+
+async def test_a_start_that_is_cut_short_closes_nobody_elses_descriptor(tmp_path, stack):
+    """A number that is closed twice may by then be another caller's connection."""
+    launches, bystanders = [launched.Launch(tmp_path) for _ in range(5)], []
+    for turns, launch in enumerate(launches):
+        opening = asyncio.create_task(launch.open(Mock()))
+        for _ in range(turns):
+            await asyncio.sleep(0)
+        opening.cancel()
+        await asyncio.wait([opening])
+        await launch.close()
+        bystanders += [stack.enter_context(open(os.devnull)) for _ in range(10)]  # noqa: SIM115
+    del launches, launch, opening
+    gc.collect()
+    assert [file.read() for file in bystanders] == [""] * 50
