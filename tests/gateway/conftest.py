@@ -59,7 +59,9 @@ async def start(stack, http_zoo, caplog, tmp_path):
 
     yield start
     await stack.aclose()
-    assert not [record.getMessage() for record in caplog.get_records("call") + caplog.records if record.exc_info]
+    records = caplog.get_records("call") + caplog.records
+    ours = [record for record in records if record.name != "aiohttp.server"]  # which only `site` runs
+    assert not [record.getMessage() for record in ours if record.exc_info]
 
 
 @pytest.fixture

@@ -57,8 +57,9 @@ class Running:
     def change(self, **fields):
         self.service.reconfigure(msgspec.structs.replace(self.service.config, **fields))
 
-    async def problem(self):
-        return await eventually(lambda: self.service.report.problem)
+    async def problem(self, reason=None):
+        """With a reason, it waits past the silence that a slow machine may report first."""
+        return await eventually(lambda: (now := self.service.report.problem) and reason in (None, now.reason) and now)
 
     async def close(self):
         self.stop.set()

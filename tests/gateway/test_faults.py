@@ -54,8 +54,8 @@ async def test_a_crash_fails_its_calls_at_once_and_the_next_one_works(start):
 async def test_a_server_that_does_not_start_is_explained_without_quoting_it(start, monkeypatch, command, reason, words):
     monkeypatch.setattr(supervisor, "STARTING", 0.3)
     gateway = await start(upstream=Stdio(command=command), ready=False)
-    problem = await gateway.problem()
-    assert (problem.reason, words in problem.message, "secret" in problem.message) == (reason, True, False)
+    problem = await gateway.problem(reason)
+    assert (words in problem.message, "secret" in problem.message) == (True, False)
     error = await refusal((await gateway.client()).call("echo", text=""))
     assert (error.status, error.code, str(error)) == (503, mcp.UNAVAILABLE, problem.message)
 

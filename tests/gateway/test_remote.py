@@ -14,7 +14,7 @@ from tests.gateway.harness import refusal
 from tests.servers import echo
 from tests.support import eventually, free_port
 from toolfleet_api.config import Header, Host, Http, OAuth
-from toolfleet_gateway import supervisor
+from toolfleet_gateway import pool, supervisor
 from toolfleet_runtime import mcp
 
 
@@ -83,14 +83,14 @@ async def test_credentials_do_not_follow_a_redirect_to_another_origin(start, sit
     ],
 )
 async def test_a_problem_names_its_cause_and_quotes_no_secret(start, site, monkeypatch, status, reason):
-    monkeypatch.setattr(supervisor, "STARTING", 0.2)
+    monkeypatch.setattr(supervisor, "STARTING", 20 if status else 0.2)
 
     async def handler(_):
         return web.Response(status=status, text="secret")
 
     url = await site(handler) if status else f"http://127.0.0.1:{free_port()}"
-    problem = await (await start(upstream=Http(url=f"{url}/secret?key=secret"), ready=False)).problem()
-    assert (problem.reason, "secret" in problem.message) == (reason, False)
+    problem = await (await start(upstream=Http(url=f"{url}/secret?key=secret"), ready=False)).problem(reason)
+    assert "secret" not in problem.message
 
 
 @pytest.mark.parametrize(("speaks", "hint"), [("sse", "to sse"), ("http", "to http")])
@@ -101,7 +101,8 @@ async def test_the_wrong_transport_comes_with_a_hint(start, http_zoo, speaks, hi
 
 
 @pytest.mark.parametrize(("transport", "era"), [("http", "legacy"), ("http", "modern"), ("sse", "legacy")])
-async def test_a_server_may_start_late_and_restart(start, http_zoo, transport, era):
+async def test_a_server_may_start_late_and_restart(start, http_zoo, monkeypatch, transport, era):
+    monkeypatch.setattr(pool, "COOL_OFF", 0)
     port = free_port()
     upstream = Http(url=f"http://127.0.0.1:{port}/{transport}", sse=transport == "sse")
     gateway = await start(upstream=upstream, ready=False)

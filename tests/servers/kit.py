@@ -21,7 +21,8 @@ parser.add_argument("--http", type=int)
 parser.add_argument("--sse", type=int)
 options, extra_options = parser.parse_known_args()
 _ids = itertools.count(1)
-_output = threading.Lock()
+_output = open(1, "wb", closefd=False)  # noqa: SIM115
+_writing = threading.Lock()
 
 
 class Error(Exception):
@@ -40,9 +41,9 @@ def text(value):
 
 
 def write(data):
-    with _output:
-        sys.stdout.buffer.write(data)
-        sys.stdout.buffer.flush()
+    with _writing:
+        _output.write(data)  # under PYTHONUNBUFFERED, sys.stdout may write only a part
+        _output.flush()
 
 
 class Peer:
