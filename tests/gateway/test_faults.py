@@ -4,6 +4,7 @@ import asyncio
 import gc
 import signal
 import sys
+from types import SimpleNamespace
 
 import msgspec
 import pytest
@@ -22,6 +23,21 @@ def impatient(monkeypatch):
     monkeypatch.setattr(discovery, "LIST_TIMEOUT", 0.5)
     monkeypatch.setattr(supervisor, "CHECK_EVERY", 0.05)
     monkeypatch.setattr(supervisor, "SPARE_AFTER", 0)
+
+
+@pytest.fixture
+def gate(tmp_path):
+    """A call of `slow` with these arguments lasts until `open`."""
+    file = tmp_path / "gate"
+    return SimpleNamespace(arguments={"seconds": 0, "until": str(file)}, open=file.touch)
+
+
+async def statuses(calls, gate, refused):
+    """Keeps the calls in flight until so many have been refused."""
+    tasks = list(map(asyncio.create_task, calls))
+    await eventually(lambda: sum(task.done() for task in tasks) >= refused)
+    gate.open()
+    return sorted(getattr(outcome, "status", 200) for outcome in await asyncio.gather(*tasks, return_exceptions=True))
 
 
 async def test_a_crash_fails_its_calls_at_once_and_the_next_one_works(start):
@@ -80,13 +96,14 @@ async def test_a_hung_server_is_replaced_and_a_busy_one_is_not(start, impatient,
     assert await client.call("echo", text="fresh") == "fresh"
 
 
-async def test_a_long_call_keeps_its_connection_alive_and_completes(start, monkeypatch):
+async def test_a_long_call_keeps_its_connection_alive_and_completes(start, monkeypatch, gate):
     monkeypatch.setattr(streams, "KEEP_ALIVE", 0.02)
     client = await (await start()).client("legacy")
-    call = {"id": 1, "method": "tools/call", "params": {"name": "slow", "arguments": {"seconds": 0.3}}}
-    body = await (await client.post(call)).read()
-    assert body.startswith(b":\n\n")
-    assert b'"done"' in body
+    call = {"id": 1, "method": "tools/call", "params": {"name": "slow", "arguments": gate.arguments}}
+    response = await client.post(call)
+    assert await response.content.readexactly(3) == b":\n\n"
+    gate.open()
+    assert b'"done"' in await response.read()
 
 
 async def test_a_slow_call_is_freed_without_the_collector(start, stack):
@@ -99,7 +116,7 @@ async def test_a_slow_call_is_freed_without_the_collector(start, stack):
 
 
 async def test_the_breaker_fails_fast_for_one_tool_and_recovers(start, monkeypatch):
-    monkeypatch.setattr(limits, "OPEN_FOR", 0.3)
+    monkeypatch.setattr(limits, "OPEN_FOR", 1)
     client = await (await start(rules=(ToolRule(name="slow", timeout=0.03),))).client()
     codes = [(await refusal(client.call("slow", seconds=60))).code for _ in range(limits.FAILURES + 1)]
     assert codes == [mcp.TIMED_OUT] * limits.FAILURES + [mcp.UNAVAILABLE]
@@ -111,25 +128,24 @@ async def test_the_breaker_fails_fast_for_one_tool_and_recovers(start, monkeypat
     await eventually(recovered)
 
 
-async def test_overload_is_refused_clearly_and_passes(start, monkeypatch):
+async def test_overload_is_refused_clearly_and_passes(start, monkeypatch, gate):
     monkeypatch.setattr(service, "MAX_CALLS", 8)
     client = await (await start()).client()
-    outcomes = await asyncio.gather(*(client.call("slow", seconds=0.2) for _ in range(6)), return_exceptions=True)
-    assert sorted(getattr(outcome, "status", 200) for outcome in outcomes) == [200] * 4 + [429] * 2
+    calls = [client.call("slow", **gate.arguments) for _ in range(6)]
+    assert await statuses(calls, gate, refused=2) == [200] * 4 + [429] * 2
     assert await client.call("echo", text="room") == "room"
 
 
-async def test_large_requests_queue_for_room(start, monkeypatch):
+async def test_large_requests_queue_for_room(start, monkeypatch, gate):
     monkeypatch.setattr(limits, "MAX_BYTES", 150_000)
     client = await (await start()).client()
 
-    def large():
-        return client.call("slow", seconds=0.1, label="x" * 100_000)
+    def two_large(**arguments):
+        return [client.call("slow", label="x" * 100_000, **arguments) for _ in range(2)]
 
-    assert len(await asyncio.gather(large(), large())) == 2
+    assert len(await asyncio.gather(*two_large(seconds=0.1))) == 2
     monkeypatch.setattr(limits, "QUEUE_TIMEOUT", 0)
-    outcomes = await asyncio.gather(large(), large(), return_exceptions=True)
-    assert sorted(getattr(outcome, "status", 200) for outcome in outcomes) == [200, 429]
+    assert await statuses(two_large(**gate.arguments), gate, refused=1) == [200, 429]
 
 
 async def test_the_catalog_follows_a_server_that_never_announces_a_change(start, impatient):
@@ -142,14 +158,19 @@ async def test_the_catalog_follows_a_server_that_never_announces_a_change(start,
     assert digest(catalog) == gateway.service.report.catalog
 
 
-async def test_a_new_upstream_takes_over_while_calls_to_the_old_one_finish(start):
+async def test_a_new_upstream_takes_over_while_calls_to_the_old_one_finish(start, gate):
+    async def taken_over():
+        return await client.names() == ["echo"]
+
     gateway = await start()
     client = await gateway.client()
     pid = (await client.call("state"))["pid"]
-    call = asyncio.create_task(client.call("slow", {"progressToken": 1}, seconds=0.3))
+    call = asyncio.create_task(client.call("slow", {"progressToken": 1}, **gate.arguments))
     await eventually(lambda: client.heard)
     gateway.change(upstream=Stdio(command=(sys.executable, *server_command("echo")[1:])))
-    assert (await client.names(), await call) == (["echo"], "done")
+    await eventually(taken_over)
+    gate.open()
+    assert await call == "done"
     await eventually(lambda: not alive(pid))
 
 

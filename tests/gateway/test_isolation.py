@@ -113,7 +113,8 @@ async def test_a_session_whose_process_made_way_is_told_so(start, monkeypatch):
     assert (await refusal(first.call("state"))).code == mcp.NO_SESSION
 
 
-async def test_clients_come_and_go_and_leave_nothing_behind(start):
+async def test_clients_come_and_go_and_leave_nothing_behind(start, monkeypatch):
+    monkeypatch.setattr(supervisor, "SPARE_AFTER", 0)
     gateway = await start(isolation="session", max_processes=1)
 
     async def visit():
@@ -124,6 +125,7 @@ async def test_clients_come_and_go_and_leave_nothing_behind(start):
         await stream
         await eventually(lambda: not any(map(alive, pids)))
         assert (await refusal(client.request("ping"))).status == 404
+        await eventually(lambda: pool.SPARE in gateway.service.relay.supervisor.pool.workers)  # which counts too
 
     await visit()
     descriptors, tasks = len(os.listdir("/dev/fd")), len(asyncio.all_tasks())

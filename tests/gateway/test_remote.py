@@ -83,7 +83,7 @@ async def test_credentials_do_not_follow_a_redirect_to_another_origin(start, sit
     ],
 )
 async def test_a_problem_names_its_cause_and_quotes_no_secret(start, site, monkeypatch, status, reason):
-    monkeypatch.setattr(supervisor, "STARTING", 20 if status else 0.2)
+    monkeypatch.setattr(supervisor, "STARTING", 0.2)
 
     async def handler(_):
         return web.Response(status=status, text="secret")

@@ -4,10 +4,11 @@ import dns.asyncquery
 import dns.message
 import dns.rcode
 import dns.rrset
+import psutil
 import pytest
 from msgspec.structs import replace
 
-from tests.support import free_port
+from tests.support import eventually, free_port
 from toolfleet_api.config import Egress
 from toolfleet_runtime import tunnels
 from toolfleet_runtime.name_server import NameServer
@@ -38,7 +39,7 @@ class Pod:
         upstream = f"127.0.0.1:{self.transport.get_extra_info('sockname')[1]}"
         self.ways = Egress(proxy="", ticket="t", name_server=upstream, cluster_domain="cluster.local", namespace="data")
         self.task = asyncio.create_task(NameServer(lambda: self.ways, self.blocked.append, self.port).serve())
-        await asyncio.sleep(0.01)
+        await eventually(lambda: any(s.laddr.port == self.port for s in psutil.Process().net_connections("udp")))
 
     async def look_up(self, name, **ways):
         self.ways = replace(self.ways, **ways)

@@ -45,10 +45,13 @@ def environment(request):
 
 
 @server.tool(seconds="number", steps="integer")
-def slow(request, seconds, steps=1, label="done"):
+def slow(request, seconds, steps=1, label="done", until=None):
+    """Takes its time, and then waits until a file exists."""
     for step in range(steps):
         request.progress(step, steps)
         request.cancelled.wait(seconds / steps)
+    while until and not os.path.exists(until):
+        time.sleep(0.01)
     return text(label)
 
 
