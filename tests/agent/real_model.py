@@ -31,11 +31,13 @@ def llama():
 @pytest.mark.parametrize("stream", [False, True], ids=["whole", "streamed"])
 def test_the_model_answers_from_a_tool(start, gateway, llama, provider, stream):
     agent = start(
-        models=(model_config(llama, provider, name="smollm2"),),
+        models=(model_config(llama, provider, name="granite"),),
         servers=(shop_tools(gateway.url, catalog=Catalog(tools=[STOCK])),),
         limits=RunLimits(steps=3),
     )
-    reply = agent.send([{"role": "user", "content": "How many of item A are in stock?"}], stream=stream, timeout=300)
+    reply = agent.send(
+        [{"role": "user", "content": "How many units of item A do we have?"}], stream=stream, timeout=300
+    )
     if stream:
         chunks = list(reply)
         answer = streamed(chunks)
