@@ -52,7 +52,8 @@ def spellings(secrets: Iterable[str]) -> list[str]:
     forms: set[str] = set()
     for text in filter(None, map(str.strip, secrets)):
         forms |= {quoted[1:-1] for quoted in (json.dumps(text), json.dumps(text, ensure_ascii=False), repr(text))}
-        forms |= {text, quote(text, safe="", errors="replace"), quote_plus(text, errors="replace")}
+        data = text.encode(errors="replace")
+        forms |= {text, repr(data)[2:-1], quote(data), quote(data, safe=""), quote_plus(data)}
     return sorted(forms, key=len, reverse=True)
 
 
