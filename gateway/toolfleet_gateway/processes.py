@@ -20,6 +20,7 @@ from toolfleet_runtime.audit import SECRET_PREFIX
 from toolfleet_runtime.mcp import BUSY, LOST, RpcError
 
 GRACE = 0.5  # seconds to exit after the end of input
+LAST_WORDS = 0.02  # seconds to read what a process wrote before it exited; a call sent meanwhile is lost
 KILL_AFTER = 2  # seconds to exit after SIGTERM
 PIPE_SIZE = 256 * 1024
 NOT_FOUND = (126, 127)  # as shells report a command that they cannot run
@@ -100,7 +101,7 @@ class Process(Wire, asyncio.Protocol):
     async def _mourn(self, exit_: asyncio.Task[Failure]) -> None:
         """The last output and the exit code arrive separately, and a child may keep the pipe open."""
         await asyncio.wait([exit_, self._silent], return_when=asyncio.FIRST_COMPLETED)
-        await asyncio.wait([exit_, self._silent], timeout=GRACE)
+        await asyncio.wait([exit_, self._silent], timeout=LAST_WORDS if exit_.done() else GRACE)
         closed = Down("ServerCrashed", "The server closed its standard output.", LOST)
         self._sink.ended(_explain(exit_.result()) if exit_.done() else closed)
 
