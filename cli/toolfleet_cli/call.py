@@ -29,7 +29,8 @@ def call(fleet: Fleet, server: str, name: str, arguments: Json, as_json: bool) -
     with fleet.connection("server", server) as connection, waiting(lambda: f"Waiting for {name}"):
         answer = call_tool(connection, params, tools[name], _tell_progress)
     if "error" in answer:
-        raise Failure(f"{server}/{name}: {answer['error'].get('message')}")
+        more = fleet.after_crash(server) if answer["error"].get("code") == mcp.LOST else ""
+        raise Failure(f"{server}/{name}: {answer['error'].get('message')}{more}")
     result = answer["result"]
     if as_json:
         show_json(result)

@@ -24,7 +24,8 @@ def cli(_: Options) -> None:
 def tools(options: Options, server: str | None) -> None:
     """List tools.
 
-    It reads the registry, and wakes no server. A tool with a change that waits for approval is marked as held.
+    On a cluster it reads the registry, and wakes no server. With -f it starts the servers, and exits with 1 if one
+    fails. A tool with a change that waits for approval is marked as held.
     """
     from toolfleet_cli.tools import list_tools
 

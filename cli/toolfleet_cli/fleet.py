@@ -80,6 +80,10 @@ class Fleet(ABC):
     def unknown(self, kind: str, name: str, known: Sequence[str]) -> Failure:
         return Failure(f"There is no {kind} {name} in {self.place()}.{suggest(name, known)}")
 
+    def after_crash(self, server: str) -> str:
+        """What to add to the error of a call that the server never answered."""
+        return f" See `{self.command_line('status', server)}`."
+
     def reach(self, server: str) -> list[Json]:
         """The server's tools, once it takes calls."""
         self.endpoint("server", server)

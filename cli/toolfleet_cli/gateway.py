@@ -23,7 +23,7 @@ def gateway(
     isolation: Literal["caller", "session", "shared"],
 ) -> None:
     if command and not shutil.which(command[0]):
-        raise Failure(f"{command[0]} is not a program on this machine.")
+        raise Failure(f"{command[0]} is not a program on this machine, or is not executable.")
     if url and not re.match(r"https?://[^/]", url):
         raise BadInput("--url must start with http:// or https://.")
     port = free_port(port)

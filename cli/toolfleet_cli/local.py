@@ -84,6 +84,10 @@ class Local(Fleet):
             link(found, self.supervisor.fleet(), self._name)
             return found
 
+    def after_crash(self, server: str) -> str:
+        with self.supervisor.changed:
+            return _excerpt(self.supervisor.units[self._find("server", server)])
+
     def follow(self, changed: Callable[[], None]) -> None:
         supervisor, seen = self.supervisor, None
         while not supervisor.closed:
@@ -138,7 +142,7 @@ class Local(Fleet):
         resource, problem, fleet = unit.resource, unit.problem, self.supervisor.fleet()
         standing = Standing(resource.kind, self._name(resource.ref), unit.ready, "Ready" if unit.ready else "Starting")
         if problem:
-            standing.state, standing.causes, standing.log = problem.reason, [problem.message], list(unit.log)
+            standing.state, standing.causes, standing.log = problem.reason, [problem.message], unit.last_lines()
             standing.fixes += filter(None, [unit.fix])
         if isinstance(resource, Agent):
             findings = resolver.review(resource, fleet)
@@ -150,10 +154,13 @@ class Local(Fleet):
     def _complaint(self, unit: Unit) -> str:
         cause = unit.problem.message if unit.problem else f"It did not start in {PATIENCE} s."
         cause += f" {unit.fix}" if unit.fix else ""
-        log = "".join(f"\n  | {line}" for line in list(unit.log))
-        return f"{unit.resource.kind} {self._name(unit.resource.ref)} is not ready. {cause}{log}"
+        return f"{unit.resource.kind} {self._name(unit.resource.ref)} is not ready. {cause}{_excerpt(unit)}"
 
     def _warn(self, units: Iterable[Unit]) -> None:
         for unit in units:
             if not unit.ready and not unit.resource.spec.stopped:
                 tell(self._complaint(unit))
+
+
+def _excerpt(unit: Unit) -> str:
+    return "".join(f"\n  | {line}" for line in unit.last_lines())

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import select
 import threading
 from collections.abc import Callable, Iterable
@@ -11,11 +12,13 @@ from toolfleet_runtime.audit import MASK, mask, spellings
 
 LOG_LINES = 10
 SHORTEST_SECRET = 8  # characters; a shorter value, such as a port, turns up in logs by chance
-PIPE_SIZE = 1 << 16  # bytes; a longer line is broken
+PIPE_SIZE = 1 << 16  # bytes; a longer line loses its middle
+AUDIT = re.compile(rb'\{"time":"[^"]*","audit":')
+_OURS = re.compile(rb'(?=\{"time": ?"[^"]*", ?"(?:audit|level)":)')  # may follow a server's unfinished line
 
 
 class Tail:
-    """Passes on the lines that come through an unbuffered pipe."""
+    """Passes on the lines that come through an unbuffered pipe, except blank ones."""
 
     def __init__(self, pipe: IO[bytes], take: Callable[[bytes], None]) -> None:
         self._pipe, self._take, self._rest, self._lock = pipe, take, b"", threading.Lock()
@@ -25,25 +28,21 @@ class Tail:
         """Until the pipe ends."""
         waiting = select.poll()
         waiting.register(self._pipe, select.POLLIN)
-        while waiting.poll() and self._read():
+        while waiting.poll() and self.catch_up():
             pass
         with self._lock:
             self._pipe.close()
 
-    def catch_up(self) -> None:
-        """Returns once every line that is already written has been passed on."""
-        self._read()
-
-    def _read(self) -> bool:
+    def catch_up(self, ended: bool = False) -> bool:
+        """Passes on what is written so far, and says whether more can come. `ended` finishes the last line."""
         with self._lock:
-            if self._pipe.closed or (data := self._pipe.read(PIPE_SIZE)) is None:
-                return not self._pipe.closed
-            *lines, self._rest = (self._rest + data).split(b"\n")
-            if self._rest and (not data or len(self._rest) >= PIPE_SIZE):
-                lines, self._rest = [*lines, self._rest], b""
+            data = b"" if self._pipe.closed else self._pipe.read(PIPE_SIZE)  # None if nothing waits
+            *lines, rest = (self._rest + (data or b"") + (b"\n" if ended or data == b"" else b"")).split(b"\n")
+            self._rest = rest[:PIPE_SIZE]
             for line in lines:
-                self._take(line)
-            return bool(data)
+                for part in filter(bytes.strip, _OURS.split(line)):
+                    self._take(part)
+            return data != b""
 
 
 def log_reader(secrets: Iterable[str]) -> Callable[[bytes], str]:

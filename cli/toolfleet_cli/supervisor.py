@@ -63,6 +63,8 @@ class Supervisor:
 
     def close(self) -> None:
         self.closed = True
+        for unit in list(self.units.values()):
+            unit.detach()
         self._tether.close()
 
     def visible(self) -> list[Key]:

@@ -17,7 +17,7 @@ from toolfleet_api.grants import Resource
 from toolfleet_api.server import MCPServer, ServerSpec
 from toolfleet_cli.endpoint import Connection, Endpoint
 from toolfleet_cli.launch import Launch
-from toolfleet_cli.logs import LOG_LINES, Tail, log_reader
+from toolfleet_cli.logs import AUDIT, LOG_LINES, Tail, log_reader
 from toolfleet_cli.ports import free_port
 from toolfleet_cli.terminal import Failure, tell
 from toolfleet_cli.tether import Child, Tether
@@ -35,7 +35,7 @@ class Unit:
         self.fix: str | None = None  # for an obstacle in its manifest
         self.stalled: Problem | None = None  # why an Agent that runs must not be used
         self.catalog: Catalog | None = None
-        self.log: deque[str] = deque(maxlen=LOG_LINES)
+        self._log: deque[str] = deque(maxlen=LOG_LINES)
         self.echo = False
         self._state: State | None = None
         self._children: dict[Child, Tail] = {}
@@ -65,6 +65,12 @@ class Unit:
     @property
     def crashed(self) -> bool:
         return bool(self.obstacle and self.obstacle.reason == "Crashed")
+
+    def last_lines(self) -> list[str]:
+        """A problem can be reported before the lines that explain it have been read."""
+        for tail in list(self._children.values()):
+            tail.catch_up()
+        return list(self._log)
 
     def configure(self, config: Config) -> None:
         packed = pack(config)
@@ -99,7 +105,9 @@ class Unit:
     def _spawn(self, tether: Tether, command: Sequence[str], **options: Any) -> None:
         def take(raw: bytes) -> None:
             if child in self._children:  # or it is being stopped on purpose, and its last words would look like a fault
-                self.log.append(line := read(raw))
+                line = read(raw)
+                if not AUDIT.match(raw):
+                    self._log.append(line)
                 if self.echo:
                     tell(f"[{self.resource.ref.name}] {line}")
 
@@ -108,11 +116,12 @@ class Unit:
         child = tether.start(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, bufsize=0, **options)
         assert child.stdout
         tail = self._children[child] = Tail(child.stdout, take)
-        threading.Thread(target=self._listen, args=(child, tail), daemon=True).start()
+        threading.Thread(target=tail.follow, daemon=True).start()
+        threading.Thread(target=self._mourn, args=(child, tail), daemon=True).start()
 
-    def _listen(self, child: Child, tail: Tail) -> None:
-        tail.follow()
-        code = child.wait()
+    def _mourn(self, child: Child, tail: Tail) -> None:
+        code = child.wait()  # and not for the end of its output, which a child of its own may keep open
+        tail.catch_up(ended=True)
         with self._reporting():
             if child in self._children:
                 self.obstacle = Problem(reason="Crashed", message=f"Its process exited with code {code}.")
@@ -129,8 +138,6 @@ class Unit:
             except (OSError, Failure, KeyError, msgspec.ValidationError):
                 time.sleep(0.01)
                 continue
-            for tail in children.values():
-                tail.catch_up()  # a problem is shown with the lines that explain it
             with self._reporting():
                 if children is self._children:
                     state = self._state = latest

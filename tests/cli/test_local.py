@@ -57,6 +57,22 @@ def test_a_listing_names_the_server_that_failed_hides_its_secret_and_lists_the_r
     assert "open-sesame" not in done.stderr
 
 
+@pytest.mark.parametrize("transport", ["stdio", "http"])
+def test_a_crash_is_shown_with_its_last_words_also_if_a_child_lives_on(fleet, transport):
+    spec = {"transport": "http", "port": free_port()} if transport == "http" else {}
+    line = "sleep 600 & printf 'boom\\n\\n \\nlast' >&2; exit 3"
+    write(fleet, resource("MCPServer", "broken", image="x", command=["sh", "-c", line], **spec))
+    assert "code 3.\n  | boom\n  | last\n" in toolfleet("tools", "-f", fleet).stderr
+
+
+def test_a_call_that_crashes_its_server_shows_the_log_without_earlier_calls(fleet):
+    with contextlib.closing(Local([str(write(fleet, server("zoo", "zoo", "--banner")))], None)) as local:
+        call(local, "zoo", "echo", {"text": "hi"}, as_json=False)
+        with pytest.raises(Failure, match=r"(?s)exit code 3.*\| a line on standard error") as caught:
+            call(local, "zoo", "crash", {}, as_json=False)
+    assert "audit" not in caught.value.message
+
+
 def test_errors_of_a_tool_and_unknown_names_are_failures(fleet, capsys):
     with contextlib.closing(Local([str(write(fleet, server("zoo")))], None)) as local:
         for where, tool, arguments, said in [
