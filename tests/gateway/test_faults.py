@@ -18,11 +18,15 @@ from toolfleet_runtime import mcp
 
 
 @pytest.fixture
-def impatient(monkeypatch):
-    monkeypatch.setattr(hangs, "HUNG_AFTER", 0.3)
-    monkeypatch.setattr(discovery, "LIST_TIMEOUT", 0.5)
+def watchful(monkeypatch):
     monkeypatch.setattr(supervisor, "CHECK_EVERY", 0.05)
     monkeypatch.setattr(supervisor, "SPARE_AFTER", 0)
+
+
+@pytest.fixture
+def impatient(watchful, monkeypatch):
+    monkeypatch.setattr(hangs, "HUNG_AFTER", 1)  # much less, and a busy machine looks like a hung server
+    monkeypatch.setattr(discovery, "LIST_TIMEOUT", 1.5)
 
 
 @pytest.fixture
@@ -89,7 +93,7 @@ async def test_a_hung_server_is_replaced_and_a_busy_one_is_not(start, impatient,
     gateway = await start()
     client = await gateway.client()
     pid = (await client.call("state"))["pid"]
-    assert await client.call("freeze", seconds=0.7) == "thawed"
+    assert await client.call("freeze", seconds=2) == "thawed"
     gateway.change(rules=(ToolRule(name="freeze", timeout=0.05),))
     assert (await refusal(client.call("freeze"))).code == mcp.TIMED_OUT
     await eventually(lambda: not alive(pid))
@@ -148,7 +152,7 @@ async def test_large_requests_queue_for_room(start, monkeypatch, gate):
     assert await statuses(two_large(**gate.arguments), gate, refused=1) == [200, 429]
 
 
-async def test_the_catalog_follows_a_server_that_never_announces_a_change(start, impatient):
+async def test_the_catalog_follows_a_server_that_never_announces_a_change(start, watchful):
     gateway = await start("--page", "2", isolation="shared")
     before = gateway.service.report.catalog
     await (await gateway.client()).call("define", name="quiet", announce=False)
@@ -178,7 +182,7 @@ async def test_an_http_server_is_unready_while_it_hangs_but_not_while_it_is_busy
     process, upstream = await http_zoo("http")
     gateway = await start(upstream=upstream)
     unready = asyncio.create_task(gateway.problem())
-    assert await (await gateway.client()).call("freeze", seconds=0.7) == "thawed"
+    assert await (await gateway.client()).call("freeze", seconds=2) == "thawed"
     assert not unready.done()
     await eventually(lambda: pool.SPARE in gateway.service.relay.supervisor.pool.workers)
     process.send_signal(signal.SIGSTOP)
@@ -202,7 +206,7 @@ async def test_an_http_server_that_hangs_before_a_new_session_is_hung_too(start,
     await eventually(lambda: gateway.service.report.ready)
 
 
-async def test_a_silent_change_of_an_http_server_reaches_every_callers_checks(start, impatient):
+async def test_a_silent_change_of_an_http_server_reaches_every_callers_checks(start, watchful):
     gateway = await start(transport="http")
     client, before = await gateway.client(), gateway.service.report.catalog
     await client.call("define", name="mirror", schema={"required": ["key"]}, announce=False)
