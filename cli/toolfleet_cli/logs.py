@@ -8,7 +8,7 @@ import threading
 from collections.abc import Callable, Iterable
 from typing import IO
 
-from toolfleet_runtime.audit import MASK, mask, spellings
+from toolfleet_runtime.audit import mask, spellings
 
 LOG_LINES = 10
 SHORTEST_SECRET = 8  # characters; a shorter value, such as a port, turns up in logs by chance
@@ -51,10 +51,7 @@ def log_reader(secrets: Iterable[str]) -> Callable[[bytes], str]:
     hidden = spellings(part for part in parts if len(part) >= SHORTEST_SECRET)
 
     def read(raw: bytes) -> str:
-        line = _message(raw.decode(errors="replace").rstrip())
-        for part in hidden:
-            line = line.replace(part, MASK)
-        return mask(line)
+        return mask(_message(raw.decode(errors="replace").rstrip()), hidden)
 
     return read
 

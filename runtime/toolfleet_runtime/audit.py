@@ -104,9 +104,9 @@ def flush() -> None:
         _waiting.clear()
 
 
-def mask(text: str) -> str:
-    """The text without this process's secrets, or anything that looks like one."""
-    for secret in _secrets:
+def mask(text: str, also: Iterable[str] = ()) -> str:
+    """The text without these secrets, this process's own, or anything that looks like one."""
+    for secret in (*also, *_secrets):
         text = text.replace(secret, MASK)
     return _SECRET_TEXT.sub(MASK, text)
 
