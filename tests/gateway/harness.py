@@ -59,7 +59,12 @@ class Running:
 
     async def problem(self, reason=None):
         """With a reason, it waits past the silence that a slow machine may report first."""
-        return await eventually(lambda: (now := self.service.report.problem) and reason in (None, now.reason) and now)
+
+        def reported():
+            now = self.service.report.problem
+            return now and (reason in (None, now.reason) or "has not answered in MCP" not in now.message) and now
+
+        return await eventually(reported)
 
     async def close(self):
         self.stop.set()

@@ -75,7 +75,7 @@ async def test_a_server_that_does_not_start_is_explained_without_quoting_it(star
     monkeypatch.setattr(supervisor, "STARTING", 0.3)
     gateway = await start(upstream=Stdio(command=command), ready=False)
     problem = await gateway.problem(reason)
-    assert (words in problem.message, "secret" in problem.message) == (True, False)
+    assert (problem.reason, words in problem.message, "secret" in problem.message) == (reason, True, False)
     error = await refusal((await gateway.client()).call("echo", text=""))
     assert (error.status, error.code, str(error)) == (503, mcp.UNAVAILABLE, problem.message)
 

@@ -90,7 +90,7 @@ async def test_a_problem_names_its_cause_and_quotes_no_secret(start, site, monke
 
     url = await site(handler) if status else f"http://127.0.0.1:{free_port()}"
     problem = await (await start(upstream=Http(url=f"{url}/secret?key=secret"), ready=False)).problem(reason)
-    assert "secret" not in problem.message
+    assert (problem.reason, "secret" in problem.message) == (reason, False)
 
 
 @pytest.mark.parametrize(("speaks", "hint"), [("sse", "to sse"), ("http", "to http")])
