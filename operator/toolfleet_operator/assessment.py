@@ -29,8 +29,11 @@ def assess(plan: Plan, live: Json, pods: list[Pod], loaded: bool) -> Verdict:
     if stalled and not plan.problem and not any(pod.ready for pod in current):
         stalled = replace(stalled, message=f"The new pods do not start, so the old ones serve. {stalled.message}")
     rolling = Problem(reason="RollingOut", message="Waiting for every pod to run the current spec.")
-    why = Problem(reason="Serving", message=f"{ready} of {live.get('spec', {}).get('replicas')} pods take calls.")
-    done = rolled_out(live) and loaded and not any(pod.lingering and pod.template != template for pod in pods)
+    wanted = live.get("spec", {}).get("replicas")
+    why = Problem(reason="Serving", message=f"{ready} of {wanted} pods take calls.")
+    # The Deployment's counts can be ahead of what the pods and their gateways have told.
+    alike = all(pod.template == template for pod in pods if pod.gets_calls)
+    done = rolled_out(live) and loaded and alike and ready == wanted
     return Verdict(True, why, reconciling=None if done else rolling, stalled=stalled)
 
 
@@ -49,5 +52,5 @@ async def takes_calls(ctx: Context, resource: Resource, pods: list[Pod], front: 
     status, tls = ctx.view.status(resource), ctx.site.settings.tls
     if holds(status, "Ready") and status.get("url") == ctx.site.url(resource):
         return True
-    alike = all(pod.speaks_tls == tls for pod in pods if pod.serving or pod.lingering)
+    alike = all(pod.speaks_tls == tls for pod in pods if pod.gets_calls)
     return loaded and alike and await ctx.probes.reachable(resource, front["spec"]["clusterIP"])

@@ -11,6 +11,7 @@ TEMPLATE = f"{GROUP}/template"
 CONTENT = f"{GROUP}/inputs"
 _SCHEDULING_TIME = 20  # seconds that a volume may take to bind, or a predecessor to go
 _SANDBOX_TIME = 120
+_ANSWER_TIME = 10  # seconds for a ready pod to answer, which it could not while it installed or started
 _LINGER = 4
 _PULL_FAILURES = ("ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull")
 _START_FAILURES = ("CreateContainerConfigError", "CreateContainerError", "RunContainerError")
@@ -45,8 +46,8 @@ class Pod:
         head = self.obj["metadata"]
         if not self.leaving:
             return False
-        left = datetime.fromisoformat(head["deletionTimestamp"]) - datetime.now(UTC)
-        return bool(head["deletionGracePeriodSeconds"] - left.total_seconds() < _LINGER and not self.ended)
+        told = _since(head["deletionTimestamp"]) + head["deletionGracePeriodSeconds"]  # the stamp is the deadline
+        return bool(told < _LINGER and not self.ended)
 
     @property
     def revision(self) -> str:
@@ -59,6 +60,10 @@ class Pod:
     @property
     def serving(self) -> bool:
         return self.obj["metadata"]["labels"].get(SERVING_LABEL) == "true" and not self.leaving and not self.ended
+
+    @property
+    def gets_calls(self) -> bool:
+        return self.serving or self.lingering
 
     @property
     def candidate(self) -> bool:
@@ -93,23 +98,27 @@ class Pod:
         return f"See `kubectl logs -n {self.obj['metadata']['namespace']} {self.name} -c {container}`."
 
 
+def _since(stamp: str) -> float:
+    return (datetime.now(UTC) - datetime.fromisoformat(stamp)).total_seconds()
+
+
 def diagnose(pod: Pod) -> Problem | None:
     """Why the pod does not work, if it is more than being new."""
     for container in pod.containers():
         if problem := _of_container(pod, container):
             return problem
-    age = datetime.now(UTC) - datetime.fromisoformat(pod.obj["metadata"]["creationTimestamp"])
-    scheduled = pod.condition("PodScheduled")
-    if scheduled.get("reason") == "Unschedulable" and age.total_seconds() > _SCHEDULING_TIME:
+    age = _since(pod.obj["metadata"]["creationTimestamp"])
+    scheduled, ready = pod.condition("PodScheduled"), pod.condition("Ready")
+    if scheduled.get("reason") == "Unschedulable" and age > _SCHEDULING_TIME:
         return Problem(reason="Unschedulable", message=f"Pod {pod.name} fits no node: {scheduled.get('message')}")
-    if pod.condition("PodReadyToStartContainers").get("status") == "False" and age.total_seconds() > _SANDBOX_TIME:
+    if pod.condition("PodReadyToStartContainers").get("status") == "False" and age > _SANDBOX_TIME:
         message = f"The node cannot set up the volumes or the sandbox; see `kubectl describe pod {pod.name}`."
         return Problem(reason="PodStuck", message=message)
     if pod.state and not pod.state.report.ready and (problem := pod.state.report.problem):
         hint = " Check spec.port." if problem.reason == "Unreachable" and pod.has_http_server else ""
         names = [container["name"] for container in pod.obj["spec"]["containers"]]
         return Problem(reason=problem.reason, message=f"{problem.message}{hint} {pod.logs(names[-1])}")
-    if pod.fault and pod.condition("Ready").get("status") == "True":
+    if pod.fault and ready.get("status") == "True" and _since(ready["lastTransitionTime"]) > _ANSWER_TIME:
         return Problem(reason="PodUnreachable", message=f"The operator cannot reach pod {pod.name}: {pod.fault}")
     return None
 
