@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from toolfleet_api import config, grants, registry, resolver
 from toolfleet_api.config import Catalog, Problem
 from toolfleet_api.server import MCPServer
-from toolfleet_operator import references, revisions
+from toolfleet_operator import revisions
 from toolfleet_operator.build import records
 from toolfleet_operator.context import Context, Notes
 from toolfleet_operator.pods import REVISION_LABEL
@@ -17,7 +17,7 @@ from toolfleet_operator.view import key_of
 
 
 async def advance(
-    ctx: Context, server: MCPServer, notes: Notes, history: History, wanted: Revision | None
+    ctx: Context, server: MCPServer, notes: Notes, history: History, wanted: Revision | None, exclusive: bool
 ) -> tuple[Step, Problem | None]:
     current = [pod for pod in notes.pods if not pod.candidate or (wanted and pod.inputs == wanted.inputs)]
     seen = {
@@ -44,7 +44,7 @@ async def advance(
         history,
         wanted,
         observe,
-        in_place=bool(server.spec.url) or references.read(server, ctx.cache).exclusive,
+        in_place=bool(server.spec.url) or exclusive,
         in_use=lambda tool: config.enabled(tool, rules) and any(grant.allows("tools", tool) for grant in held_by),
         spec=server.spec,
     )

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from toolfleet_api.config import Json, Problem
 from toolfleet_api.grants import Resource
 from toolfleet_api.server import MCPServer
-from toolfleet_operator import agents, metrics, servers
+from toolfleet_operator import agents, metrics, references, servers
 from toolfleet_operator.context import Context, Notes
 from toolfleet_operator.kinds import EVENT, POD, RESOURCES, Key
 from toolfleet_operator.kube import ApiError
@@ -42,7 +42,7 @@ async def reconcile(ctx: Context, key: Key) -> None:
         verdict = Verdict(ready, why, stalled=stall.problem, fields=fields)
         ctx.queue.add_later(key, RETRY)
     patience = notes.edited_at + SAME_APPLY - time.monotonic()
-    if patience > 0 and verdict.stalled and verdict.stalled.reason.startswith("Missing"):
+    if patience > 0 and verdict.stalled and verdict.stalled.reason in references.MISSING.values():
         verdict.reconciling, verdict.stalled = verdict.stalled, None
         ctx.queue.add_later(key, patience)
     if verdict.reconciling:

@@ -10,6 +10,8 @@ from toolfleet_api.server import MCPServer
 from toolfleet_operator.cache import Cache
 from toolfleet_operator.kinds import CLAIM, CONFIG_MAP, SECRET, Kind
 
+MISSING = {kind: f"Missing{kind.name}" for kind in (SECRET, CONFIG_MAP, CLAIM)}  # the reasons in status
+
 
 class Use(NamedTuple):
     kind: Kind
@@ -78,4 +80,4 @@ def _missing(resource: Resource, use: Use, exists: bool) -> Problem:
         keys = sorted({other.key for other in uses(resource) if other[:2] == use[:2] and other.key})
         fault = "does not exist; create it" + (f", with {', '.join(map(repr, keys))}" if keys else "")
     ref = resource.ref._replace(name=use.name)
-    return Problem(reason=f"Missing{use.kind.name}", message=f"{use.kind.name} {ref} {fault}.")
+    return Problem(reason=MISSING[use.kind], message=f"{use.kind.name} {ref} {fault}.")

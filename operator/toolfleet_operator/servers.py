@@ -26,9 +26,10 @@ _CHECKING = Problem(reason="CheckingRevision", message="A pod of the new revisio
 
 async def reconcile(ctx: Context, server: MCPServer, notes: Notes) -> Verdict:
     history, stopped = ctx.view.histories.get(server.ref, History()), server.spec.stopped
-    wanted, problem = wanted_revision(ctx, server, notes, history)
+    inputs = references.read(server, ctx.cache)
+    wanted, problem = wanted_revision(ctx, server, notes, history, inputs)
 
-    step, too_large = await acceptance.advance(ctx, server, notes, history, wanted)
+    step, too_large = await acceptance.advance(ctx, server, notes, history, wanted, inputs.exclusive)
     if step.history.accepted and (step.history != history or not ctx.view.records(server)):
         await acceptance.record(ctx, server, step.history)
 

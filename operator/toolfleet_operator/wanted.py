@@ -7,9 +7,10 @@ from msgspec.structs import replace
 
 from toolfleet_api.config import Problem
 from toolfleet_api.server import MCPServer
-from toolfleet_operator import images, references, revisions, sandbox
+from toolfleet_operator import images, revisions, sandbox
 from toolfleet_operator.context import Context, Notes
 from toolfleet_operator.kinds import SECRET
+from toolfleet_operator.references import Inputs
 from toolfleet_operator.revisions import History, Revision
 from toolfleet_operator.view import key_of
 
@@ -17,10 +18,10 @@ LOOKUP_RETRY = 30
 
 
 def wanted_revision(
-    ctx: Context, server: MCPServer, notes: Notes, history: History
+    ctx: Context, server: MCPServer, notes: Notes, history: History, inputs: Inputs
 ) -> tuple[Revision | None, Problem | None]:
     """The revision that the spec asks for, unless it may not or cannot start yet."""
-    spec, inputs = server.spec, references.read(server, ctx.cache)
+    spec = server.spec
     wanted = Revision(source=revisions.source_of(spec), inputs=inputs.content)
     if blocker := sandbox.check(server, ctx.site.settings.sandbox) or inputs.missing:
         return None, blocker
