@@ -173,7 +173,14 @@ class Space:
         self.kubectl("patch", name, "--type", "merge", "--patch", json.dumps({"spec": spec}))
 
     def status(self, name):
-        return self.get(name)["status"]
+        """Once it speaks of the current spec."""
+
+        def current():
+            found = self.get(name)
+            assert found["status"]["observedGeneration"] == found["metadata"]["generation"], found["status"]
+            return found["status"]
+
+        return until(current)
 
     def condition(self, name, kind):
         return next((c for c in self.status(name).get("conditions", []) if c["type"] == kind), {})

@@ -67,7 +67,7 @@ def test_a_python_tool_comes_with_new_pods_and_a_misspelt_one_leaves_the_old_ser
     path = [{"name": "PYTHONPATH", "value": "/code"}]
     space.patch("agent/clerk", tools=[*tools, {"python": "shiping", "allow": ["*"]}], env=path, **CODE)
     assert "old ones serve" in space.stalled("agent/clerk", "ImportFailed")
-    assert space.ask("clerk", OFFERED) == "clerk__echo"
+    until(lambda: space.ask("clerk", OFFERED) == "clerk__echo")
     space.patch("agent/clerk", tools=[*tools, {"python": "shipping", "allow": ["*"]}])
     until(lambda: space.ask("clerk", {"call": "delivery_days", "with": {"express": True}}, {"say": "{last}"}) == "1")
 

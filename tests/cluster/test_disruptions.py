@@ -94,12 +94,13 @@ def test_secret_rotation(space):
 
 def test_key_rotation(space):
     """The load goes on with the CA bundle that it read before."""
-    certificate = lambda: space.get("secret/toolfleet.server.steady")["data"]["tls.pem"]
-    before, pods = certificate(), space.pods("steady").keys()
+    pods = space.pods("steady")
+    presented = lambda: {space.remote("certificate", host=p["status"]["podIP"], port=18443) for p in pods.values()}
+    before = until(presented)
     kubectl("-n", "toolfleet", "annotate", "secret", "toolfleet.keys", "toolfleet.dev/rotate=now")
-    until(lambda: certificate() != before)
+    until(lambda: not presented() & before)
     until(lambda: space.condition(NAME, "Reconciling")["status"] == "False")
-    assert space.call("steady", "where") in pods == space.pods("steady").keys()
+    assert space.call("steady", "where") in pods.keys() == space.pods("steady").keys()
 
 
 def test_the_standby_takes_over_from_a_killed_operator_and_writes_nothing(space):

@@ -81,7 +81,7 @@ def test_a_blocked_host_shows_with_the_line_to_add_which_works_with_no_restart(s
     assert not reaches(space, "closed", url)
     entry = f"service:{elsewhere.name}/inside"
     until(lambda: {entry, "any.outside.test"} <= set(space.status("mcpserver/closed").get("blockedEgress", [])))
-    assert any(entry in event["message"] for event in space.events("closed"))
+    until(lambda: any(entry in event["message"] for event in space.events("closed")))
     space.patch("mcpserver/closed", sandbox={"egress": [entry, f"any.outside.test:{WEB}"]})
     until(lambda: reaches(space, "closed", url) and reaches(space, "closed", f"http://any.outside.test:{WEB}"))
     assert space.pods("closed").keys() == pods

@@ -49,7 +49,7 @@ def test_listed_namespaces_with_the_user_s_own_ca_and_an_upgraded_crd(space, els
     elsewhere.apply(probe("unwatched"))
     space.start(probe("watched"))
     assert space.rpc("watched", "tools/list", {}, ca=pem)["status"] == 200
-    assert elsewhere.status("mcpserver/unwatched") == {"observedGeneration": -1}
+    assert elsewhere.get("mcpserver/unwatched")["status"] == {"observedGeneration": -1}
     account = "--as=system:serviceaccount:toolfleet:toolfleet-operator"
     may = [one.kubectl("auth", "can-i", "list", "secrets", account, check=False).stdout for one in (space, elsewhere)]
     assert may == ["yes\n", "no\n"]

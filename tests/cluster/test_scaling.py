@@ -72,9 +72,8 @@ def test_replicas_follow_the_load_which_spreads_over_them(space):
     ready = lambda: space.status("mcpserver/busy")["readyReplicas"]
     with space.load("busy", "echo", callers=12, pause=0, seconds=0.3) as slow:
         until(lambda: ready() == 3)
+        until(lambda: len({space.call("busy", "where") for _ in range(5)}) > 1)
         assert not failures(slow())
-    with space.load("busy", callers=12) as outcomes:
-        until(lambda: len(outcomes()) > 1)
     until(lambda: ready() == 1)
 
 

@@ -34,7 +34,7 @@ def test_a_breaking_change_is_held_and_names_the_change_and_the_agents(space):
     assert "limit" in message and f"{space.name}/clerk" in message
     assert space.condition(NAME, "Ready")["status"] == "True"
     until(lambda: space.pods("stock").keys() == pods)
-    assert any(event["message"] == message for event in space.events("stock"))
+    until(lambda: any(event["message"] == message for event in space.events("stock")))
 
 
 def test_while_held_the_old_revision_scales_takes_secrets_and_outlives_its_registry(space):
@@ -64,7 +64,7 @@ def test_an_edit_that_brings_its_own_secret_is_waited_for_and_checked_again_when
     edited = stock()
     edited["spec"]["env"][0] = from_secret("TOOLS", "tools", "key")
     space.apply(edited)
-    until(lambda: space.status(NAME)["observedGeneration"] == space.get(NAME)["metadata"]["generation"])
+    assert space.condition(NAME, "Reconciling")["reason"] == "MissingSecret"
     space.apply(listing())
     space.ready(NAME)
     assert "the tool was removed" in space.condition(NAME, "Stalled")["message"]

@@ -54,6 +54,10 @@ async def dial(host, port):
     return True
 
 
+async def certificate(host, port):
+    return await asyncio.to_thread(ssl.get_server_certificate, (host, port), timeout=10)
+
+
 async def sdk(url, token, ca, tool, arguments):
     import httpx2
     from mcp import Client
