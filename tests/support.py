@@ -13,6 +13,8 @@ import time
 import urllib.request
 from pathlib import Path
 
+import psutil
+
 from toolfleet_api.config import CONFIG_FILE, Access, GatewayConfig, Host, Stdio, pack
 
 SERVERS = Path(__file__).parent / "servers"
@@ -31,6 +33,13 @@ def free_port():
 def listening(port):
     with socket.socket() as probe:
         return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+def alive(pid):
+    try:
+        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
 
 
 def wait_until(check, timeout=30):

@@ -3,7 +3,8 @@ import threading
 
 import pytest
 
-from tests.agent.harness import InProcess, agent_config, scripted_model, shop_config, shop_tools
+from tests.agent.harness import InProcess, agent_config, shop_config, shop_tools
+from tests.servers.model import scripted_model
 from tests.support import hosted
 from toolfleet_agent import embeddings
 from toolfleet_api.config import ToolRule

@@ -1,18 +1,15 @@
 """Configs for agents before real gateways and the scripted model, and a client for them."""
 
 import asyncio
-import contextlib
 import hashlib
 import json
 import sys
-import threading
 
 import httpx2
 import openai
 from msgspec.structs import replace
 
 from tests.agent import shop
-from tests.servers import model
 from tests.support import free_port, gateway_config, wait_until
 from toolfleet_agent.service import AgentService
 from toolfleet_api.config import EVERYTHING, Access, AgentConfig, Catalog, Host, ModelConfig, ServerTools, Stdio
@@ -48,16 +45,6 @@ def shop_config(**fields):
 
 def shop_tools(url, name="shop", **fields):
     return ServerTools(name=name, url=f"{url}/mcp", **{"catalog": Catalog(tools=shop.CATALOG["tools"])} | fields)
-
-
-@contextlib.contextmanager
-def scripted_model(tls=None):
-    with model.Server() as server:
-        server.socket = tls.wrap_socket(server.socket, server_side=True) if tls else server.socket
-        server.url = f"http://127.0.0.1:{server.server_port}/v1"
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        yield server
-        server.shutdown()
 
 
 def model_config(url, provider="openai", **fields):

@@ -4,8 +4,9 @@ import openai
 import pytest
 from msgspec.structs import replace
 
-from tests.agent.harness import admitting, call, model_config, scripted_model, shop_config, shop_tools
+from tests.agent.harness import admitting, call, model_config, shop_config, shop_tools
 from tests.keys import keyring
+from tests.servers.model import scripted_model
 from tests.support import free_port, hosted
 from toolfleet_api.config import TLS_FILE, Host
 

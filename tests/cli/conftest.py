@@ -1,10 +1,9 @@
 import os
 import sys
-import threading
 
 import pytest
 
-from tests.servers.model import Server
+from tests.servers.model import scripted_model
 
 
 @pytest.fixture(autouse=True, scope="module")
@@ -20,10 +19,8 @@ def private_places(tmp_path_factory):
 @pytest.fixture(scope="session")
 def model():
     """The base URL of a scripted model."""
-    with Server() as scripted:
-        threading.Thread(target=scripted.serve_forever, args=(0.05,), daemon=True).start()
-        yield f"http://127.0.0.1:{scripted.server_port}/v1"
-        scripted.shutdown()
+    with scripted_model() as scripted:
+        yield scripted.url
 
 
 @pytest.fixture

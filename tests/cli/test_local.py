@@ -13,7 +13,7 @@ import psutil
 import pytest
 
 from tests.cli.harness import resource, server, started, toolfleet, write
-from tests.support import free_port, wait_until
+from tests.support import alive, free_port, wait_until
 from toolfleet_cli import tools
 from toolfleet_cli.call import call, call_tool
 from toolfleet_cli.endpoint import Connection, Endpoint
@@ -192,7 +192,7 @@ def test_serve_follows_edits_keeps_running_through_a_bad_one_and_leaves_nothing_
         listening = {s.laddr.ip for s in psutil.net_connections() if s.pid in pids and s.status == "LISTEN"}
         assert listening == {"127.0.0.1"}
         process.kill()
-    wait_until(lambda: not any(map(alive, family)))
+    wait_until(lambda: not any(alive(process.pid) for process in family))
     wait_until(lambda: not Path(first["tokenFile"]).parent.exists())
 
 
@@ -235,13 +235,7 @@ def test_ctrl_c_ends_a_call_that_waits_for_a_silent_server(fleet):
         children = wait_until(sleeping)
         process.send_signal(signal.SIGINT)
         assert process.wait(60) == 130
-    wait_until(lambda: not any(map(alive, children)))
-
-
-def alive(process):
-    with contextlib.suppress(psutil.NoSuchProcess):
-        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
-    return False
+    wait_until(lambda: not any(alive(child.pid) for child in children))
 
 
 def test_a_dead_port_forward_without_tls_is_noticed_before_a_request_is_sent(fleet):

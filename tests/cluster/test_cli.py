@@ -1,11 +1,9 @@
 """The command against a cluster, and the examples that are too slow for the quick suite. The models are scripted."""
 
-import contextlib
 import json
 import os
 import subprocess
 import sys
-import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -14,7 +12,7 @@ from mcp import Client, StdioServerParameters
 from tests.cli.harness import COMMAND, ROOT, script, toolfleet
 from tests.cluster.space import agent, from_secret, kubectl, probe, python_server, secret, tool, until
 from tests.interop.installs import python_with
-from tests.servers.model import Server
+from tests.servers.model import scripted_model
 from tests.support import eventually
 from toolfleet_cli.tunnels import PATIENCE
 
@@ -172,10 +170,8 @@ def test_two_versions_serve_side_by_side(space, command, tmp_path):
 def test_a_langgraph_agent_uses_the_fleet(space, command):
     programs = python_with("langgraph-example", "langchain", "langchain-mcp-adapters", "langchain-openai", "mcp<2")
     question = script({"call": "echo", "with": {"text": "hi"}}, {"say": "It says {last}."})
-    with Server() as model, contextlib.ExitStack() as stack:
-        threading.Thread(target=model.serve_forever, daemon=True).start()
-        stack.callback(model.shutdown)
-        env = os.environ | {"OPENAI_BASE_URL": f"http://127.0.0.1:{model.server_port}/v1", "OPENAI_API_KEY": "none"}
+    with scripted_model() as model:
+        env = os.environ | {"OPENAI_BASE_URL": model.url, "OPENAI_API_KEY": "none"}
         example = [programs / "python", EXAMPLES / "langgraph/graph.py", question, "-n", space.name, "one"]
         assert subprocess.check_output(example, env=env, text=True) == "It says hi.\n"
 

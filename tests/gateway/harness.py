@@ -6,7 +6,6 @@ import itertools
 import json
 
 import msgspec
-import psutil
 
 from tests.support import eventually, write_config
 from toolfleet_api.config import TLS_FILE, USER_HEADER, Access
@@ -175,10 +174,3 @@ class Client:
     async def leave(self):
         async with self.http.delete(self.url, headers=self.headers) as response:
             assert response.status == 200
-
-
-def alive(pid):
-    try:
-        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return False

@@ -9,8 +9,8 @@ from types import SimpleNamespace
 import msgspec
 import pytest
 
-from tests.gateway.harness import alive, refusal
-from tests.support import eventually, server_command
+from tests.gateway.harness import refusal
+from tests.support import alive, eventually, server_command
 from toolfleet_api.config import Catalog, Stdio, ToolRule, digest
 from toolfleet_gateway import discovery, hangs, limits, pool, service, streams, supervisor
 from toolfleet_gateway.calls import Call

@@ -6,8 +6,8 @@ import os
 import psutil
 import pytest
 
-from tests.gateway.harness import EVERY_CAPABILITY, access, alive, refusal
-from tests.support import eventually
+from tests.gateway.harness import EVERY_CAPABILITY, access, refusal
+from tests.support import alive, eventually
 from toolfleet_api.config import EVERYTHING
 from toolfleet_gateway import pool, supervisor
 from toolfleet_runtime import mcp

@@ -11,9 +11,9 @@ import psutil
 import pytest
 
 import toolfleet_gateway
-from tests.gateway.harness import alive, refusal
+from tests.gateway.harness import refusal
 from tests.interop.installs import static_busybox
-from tests.support import eventually, running, server_command
+from tests.support import alive, eventually, running, server_command
 from toolfleet_api.config import Launched
 from toolfleet_gateway import launched, supervisor
 from toolfleet_runtime import mcp

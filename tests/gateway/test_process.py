@@ -16,8 +16,8 @@ from aiohttp import web
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 from prometheus_client.parser import text_string_to_metric_families
 
-from tests.gateway.harness import Client, access, alive, refusal
-from tests.support import eventually, gateway_config, hosted
+from tests.gateway.harness import Client, access, refusal
+from tests.support import alive, eventually, gateway_config, hosted
 from toolfleet_api.config import EVERYTHING, Grant, ToolRule
 from toolfleet_runtime import audit
 

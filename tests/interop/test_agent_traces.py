@@ -5,7 +5,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
-from tests.agent.harness import Client, agent_config, call, scripted_model, shop_config, shop_tools
+from tests.agent.harness import Client, agent_config, call, shop_config, shop_tools
+from tests.servers.model import scripted_model
 from tests.support import hosted, wait_until
 
 TRACE, CALLER = "0af7651916cd43dd8448eb211c80319c", "b7ad6b7169203331"

@@ -30,6 +30,7 @@ Past the script's end it says {results}. To a message that is no script it says 
 `GET /requests` gives the last 20 requests, each as {"headers", "body", "path"}.
 """
 
+import contextlib
 import json
 import re
 import sys
@@ -294,6 +295,16 @@ class Server(ThreadingHTTPServer):
     def handle_error(self, request, client_address):
         if not isinstance(sys.exc_info()[1], ConnectionError):  # clients hang up on purpose
             super().handle_error(request, client_address)
+
+
+@contextlib.contextmanager
+def scripted_model(tls=None):
+    with Server() as server:
+        server.socket = tls.wrap_socket(server.socket, server_side=True) if tls else server.socket
+        server.url = f"http://127.0.0.1:{server.server_port}/v1"
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        yield server
+        server.shutdown()
 
 
 if __name__ == "__main__":
