@@ -29,6 +29,7 @@ _SECRET_TEXT = re.compile(
     rf"""|(?:{_KEY})\w{{0,16}}["']?\s?[:=]\s?(?:"[^"]*|'[^']*|(?:bearer |basic )?[^\s,&]+)""",
     re.IGNORECASE,
 )
+_COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 _output = open(1, "wb", closefd=False)  # noqa: SIM115
 _waiting = bytearray()
 _flushed = 0.0
@@ -106,6 +107,7 @@ def flush() -> None:
 
 def mask(text: str, also: Iterable[str] = ()) -> str:
     """The text without these secrets, this process's own, or anything that looks like one."""
+    text = _COLOUR.sub("", text)  # a logger that highlights numbers or URLs puts its codes inside them
     for secret in (*also, *_secrets):
         text = text.replace(secret, MASK)
     return _SECRET_TEXT.sub(MASK, text)

@@ -18,6 +18,11 @@ def test_a_secret_is_hidden_however_a_server_escapes_it(spell):
     assert line.replace('"', "").replace("'", "") == "cannot use [redacted] here"
 
 
+def test_a_secret_is_hidden_with_colour_codes_inside_it():
+    line = b"\x1b[31mcannot\x1b[0m use horse-\x1b[1;36m1234\x1b[0m at db://me\x1b[4m:\x1b[mstaple@host"
+    assert log_reader(["horse-1234"])(line) == "cannot use [redacted] at db://[redacted]@host"
+
+
 def test_catching_up_takes_what_is_written_and_a_long_line_keeps_its_ends():
     (reading, writing), lines, half = os.pipe(), [], PIPE_SIZE // 2
     with open(reading, "rb", 0) as source, open(writing, "wb", 0) as sink:
