@@ -17,7 +17,7 @@ from toolfleet_api.server import MCPServer
 from toolfleet_cli.launch import CannotRun, Launch, Launcher
 from toolfleet_cli.machine import Machine, folder
 from toolfleet_cli.manifests import Key, Manifests, key_of
-from toolfleet_cli.terminal import Failure
+from toolfleet_cli.terminal import Failure, tell
 from toolfleet_cli.tether import Tether
 from toolfleet_cli.unit import Unit
 
@@ -58,6 +58,8 @@ class Supervisor:
         if time.monotonic() > self._restart_at and (crashed := [u for u in self.units.values() if u.crashed]):
             self._restart_at = time.monotonic() + RESTART_AFTER
             for unit in crashed:
+                if self.echo and unit.obstacle:
+                    tell(f"[{unit.resource.ref.name}] {unit.obstacle.message} Starting it again.")
                 unit.launch = None
             self._reconcile()
 

@@ -192,8 +192,16 @@ def test_serve_follows_edits_keeps_running_through_a_bad_one_and_leaves_nothing_
         listening = {s.laddr.ip for s in psutil.net_connections() if s.pid in pids and s.status == "LISTEN"}
         assert listening == {"127.0.0.1"}
         process.kill()
-    wait_until(lambda: not any(alive(process.pid) for process in family))
+    wait_until(lambda: not any(alive(child.pid) for child in family))
     wait_until(lambda: not Path(first["tokenFile"]).parent.exists())
+
+
+def test_serve_says_that_it_restarts_a_crashed_server(fleet, tmp_path):
+    spec = {"image": "x", "command": ["sh", "-c", "exit 3"], "transport": "http", "port": free_port()}
+    write(fleet, resource("MCPServer", "broken", **spec))
+    log = tmp_path / "log"
+    with log.open("w") as errors, started("serve", "-f", fleet, stderr=errors):
+        wait_until(lambda: "[broken] Its process exited with code 3. Starting it again." in log.read_text())
 
 
 def test_an_edit_keeps_what_was_piped_in_and_one_that_needs_a_taken_port_changes_nothing(fleet, tmp_path, monkeypatch):
