@@ -23,7 +23,11 @@ class Cluster(Fleet):
         self._tunnels = Tunnels(self)
 
     def place(self) -> str:
-        return f"namespace {self.kubectl.namespace()}"
+        name = self.kubectl.namespace()
+        with contextlib.suppress(Failure):  # many users may not read namespaces
+            if not self.kubectl.get("namespaces", "--", name):
+                return f"namespace {name}, which does not exist"
+        return f"namespace {name}"
 
     def resource(self, role: Role, name: str) -> Json:
         for found in self.kubectl.get(RESOURCES[role], name):

@@ -58,6 +58,7 @@ def test_mistakes_exit_with_1_and_a_hint(space, command):
         done = command("call", *arguments)
         assert (done.returncode, said in done.stderr) == (1, True), done.stderr
     assert f"in namespace {space.name}. Did you mean clerk?" in command("status", "clerc").stderr
+    assert "in namespace absent, which does not exist." in toolfleet("status", "-n", "absent").stderr
 
 
 def test_another_account_sees_and_calls_only_its_tools(command):
