@@ -59,7 +59,8 @@ serve() {
   trap 'wait; exit' TERM
   while :; do
     name=
-    read -r -t 0.5 name <&7
+    # A read that times out drops what it has, so only the first character is read under the limit.
+    read -r -t 0.5 -n 1 first <&7 && read -r name <&7 && name=$first$name
     jobs >&- 2>&-  # reaps the supervisors that have finished
     case $name in *[!0-9a-f]* | '') ;; *) supervise "$@" & ;; esac
   done

@@ -1,6 +1,7 @@
 """launcher.sh, on the static busybox that the image ships."""
 
 import asyncio
+import contextlib
 import gc
 import os
 import signal
@@ -69,6 +70,24 @@ async def test_a_crash_is_reported_with_its_code_and_leaves_no_orphan(launch, st
 async def test_a_missing_command_is_named_as_the_problem(launch, start, upstream):
     launch("no-such-server")
     assert (await (await start(upstream=upstream, ready=False)).problem()).reason == "CommandNotFound"
+
+
+async def test_a_launcher_that_gets_no_cpu_for_a_while_loses_no_request(launch, tmp_path):
+    container = psutil.Process(launch("touch", tmp_path / "ran").pid)
+    await eventually((tmp_path / "start").exists)
+    await asyncio.sleep(0.1)  # until it waits for a request
+    for process in (family := container.children()):
+        with contextlib.suppress(psutil.NoSuchProcess):
+            process.suspend()
+    request = launched.Launch(tmp_path)
+    opening = asyncio.create_task(request.open(Mock()))
+    await asyncio.sleep(0.6)  # past the time limit of that wait
+    for process in family:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            process.resume()
+    await opening
+    await eventually((tmp_path / "ran").exists)
+    await request.close()
 
 
 async def test_a_killed_container_fails_calls_at_once_and_its_successor_serves(launch, start, upstream):
