@@ -163,4 +163,5 @@ class Local(Fleet):
 
 
 def _excerpt(unit: Unit) -> str:
-    return "".join(f"\n  | {line}" for line in unit.last_lines())
+    lines = unit.last_lines()  # which also echoes the last of them
+    return "" if unit.echo else "".join(f"\n  | {line}" for line in lines)

@@ -34,7 +34,7 @@ def status(fleet: Fleet, name: str | None, as_json: bool) -> None:
         show_json([{wire_name(key): value for key, value in asdict(found).items()} for found in standings])
     elif standings:
         _describe(standings)
-    else:
+    if not standings:
         tell(f"There are no servers or Agents in {fleet.place()}.")
 
 

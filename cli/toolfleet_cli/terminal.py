@@ -73,6 +73,6 @@ def suggest(name: str, known: Sequence[str]) -> str:
     """A sentence to follow "there is no NAME"."""
     from difflib import get_close_matches
 
-    if close := get_close_matches(name, known, n=1):
-        return f" Did you mean {one_line(close[0])}?"
+    if close := get_close_matches(name, known):
+        return f" Did you mean {one_line(' or '.join(close))}?"
     return f" There are: {one_line(', '.join(known))}." if known else ""

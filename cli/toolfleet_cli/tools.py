@@ -54,7 +54,7 @@ def _show_entries(fleet: Fleet, survey: Survey, found: Entries, as_json: bool) -
         show_json([{"server": s} | tool | {"server": s} | ({"held": held} if held else {}) for s, tool, held in marked])
     elif found:
         show_table(["SERVER", "TOOL", "ARGUMENTS", "DESCRIPTION"], [_row(*entry) for entry in marked])
-    else:
+    if not found:
         tell(f"No tools found in {fleet.place()}.")
 
 

@@ -85,6 +85,7 @@ class Unit:
         assert launch
         children = self._children = {}
         self._started = time.monotonic()
+        self._log.clear()
         for path, content in launch.files.items():
             (path if content is None else path.parent).mkdir(parents=True, exist_ok=True, mode=0o700)
             if content is not None:

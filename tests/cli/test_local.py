@@ -19,8 +19,9 @@ from toolfleet_cli.call import call, call_tool
 from toolfleet_cli.endpoint import Connection, Endpoint
 from toolfleet_cli.fleet import Survey
 from toolfleet_cli.local import Local
+from toolfleet_cli.source import Source
 from toolfleet_cli.status import status
-from toolfleet_cli.terminal import Failure
+from toolfleet_cli.terminal import Failure, suggest
 
 CRASH = resource(
     "MCPServer",
@@ -96,6 +97,19 @@ def test_the_table_of_tools_puts_required_arguments_first_and_marks_what_is_held
     tools.list_tools(fleet, None, as_json=False)
     _, read, read_all = capsys.readouterr().out.splitlines()
     assert read.endswith("path [head] [tail]") and read_all.endswith("[held: the tool was removed] Reads.")
+
+
+def test_an_empty_listing_says_where_it_looked_beside_its_json(capsys):
+    fleet = SimpleNamespace(survey=lambda _: Survey({}), standings=lambda _: [], place=lambda: "the void")
+    for command in (tools.list_tools, status):
+        command(fleet, None, as_json=True)
+        printed = capsys.readouterr()
+        assert printed.out == "[]\n" and printed.err.endswith(" in the void.\n")
+
+
+def test_a_hint_gives_each_name_that_is_close():
+    known = ["convert_time", "get_current_time", "send_email"]
+    assert suggest("get_time", known) == " Did you mean convert_time or get_current_time?"
 
 
 def test_a_listing_names_a_suspended_server_and_is_no_failure(fleet):
@@ -196,12 +210,26 @@ def test_serve_follows_edits_keeps_running_through_a_bad_one_and_leaves_nothing_
     wait_until(lambda: not Path(first["tokenFile"]).parent.exists())
 
 
-def test_serve_says_that_it_restarts_a_crashed_server(fleet, tmp_path):
-    spec = {"image": "x", "command": ["sh", "-c", "exit 3"], "transport": "http", "port": free_port()}
+def test_serve_says_that_it_restarts_a_crashed_server_and_shows_its_words_once(fleet, tmp_path):
+    spec = {"image": "x", "command": ["sh", "-c", "echo boom; exit 3"], "transport": "http", "port": free_port()}
     write(fleet, resource("MCPServer", "broken", **spec))
     log = tmp_path / "log"
     with log.open("w") as errors, started("serve", "-f", fleet, stderr=errors):
         wait_until(lambda: "[broken] Its process exited with code 3. Starting it again." in log.read_text())
+    assert "[broken] boom" in log.read_text() and "| boom" not in log.read_text()
+
+
+def test_the_log_of_a_crash_has_no_lines_of_an_earlier_start(fleet):
+    def crashing(words):
+        spec = {"command": ["sh", "-c", f"echo {words}; exit 3"], "transport": "http", "port": free_port()}
+        return write(fleet, resource("MCPServer", "broken", image="x", **spec))
+
+    with contextlib.closing(Local([str(crashing("old"))], None)) as local:
+        wait_until(lambda: "old" in local.standings("broken")[0].log)
+        with local.supervisor.changed:
+            local.supervisor.apply(Source([str(crashing("new"))], "default").load())
+        wait_until(lambda: "new" in local.standings("broken")[0].log)
+        assert "old" not in local.standings("broken")[0].log
 
 
 def test_an_edit_keeps_what_was_piped_in_and_one_that_needs_a_taken_port_changes_nothing(fleet, tmp_path, monkeypatch):
