@@ -35,6 +35,10 @@ spec:
       type: string
       jsonPath: .status.conditions[?(@.type=="Ready")].reason
       priority: 0
+    - name: Stalled
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Stalled")].status
+      priority: 0
     - name: Replicas
       type: integer
       jsonPath: .status.readyReplicas

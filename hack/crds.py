@@ -58,6 +58,7 @@ def definition(kind: type[Workload]) -> Json:
     columns = [
         ("Ready", "string", f"{ready}.status", 0),
         ("Status", "string", f"{ready}.reason", 0),
+        ("Stalled", "string", '.status.conditions[?(@.type=="Stalled")].status', 0),
         ("Replicas", "integer", ".status.readyReplicas", 0),
         ("Tools", "integer", ".status.toolCount", 0),
         ("Age", "date", ".metadata.creationTimestamp", 0),

@@ -102,7 +102,7 @@ class Autoscale(Model):
 
 class Upgrades(Model):
     approve: Annotated[str, Field(max_length=64)] | None = None
-    """The `status.held.digest` of a held catalog, to release exactly that one."""
+    """The `status.held.digest` of a held catalog, to release exactly that one with those changes."""
     pin_descriptions: bool = False
     """Hold any rewording of a tool, and any new tool, too."""
 

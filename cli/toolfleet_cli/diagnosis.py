@@ -66,7 +66,7 @@ def _standing(cluster: Cluster, resource: Json) -> Standing:
     if held := status.get("held"):
         standing.causes += [*held["changes"], held_users(held)]
         approve = cluster.command_line("approve", name, f"--digest={held['digest']}")
-        standing.fixes.append(f"Revert the spec, or run: {approve}")
+        standing.fixes.append(f"Change the server back, or run: {approve}")
     if blocked := status.get("blockedEgress"):
         standing.causes.append("The sandbox refused a connection.")
         standing.fixes.append(f"If it is wanted, add to spec.sandbox.egress: {', '.join(blocked)}")

@@ -64,7 +64,7 @@ def _held(tool: Json, changes: list[str]) -> list[str]:
 
 
 def _row(server: str, tool: Json, held: list[str]) -> list[str]:
-    mark = f"[held: {held[0]}] " if held else ""
+    mark = f"[held: {'; '.join(held)}] " if held else ""
     return [server, tool["name"], _signature(tool), f"{mark}{tool.get('description') or ''}"]
 
 

@@ -68,8 +68,10 @@ def source_of(spec: ServerSpec) -> Json:
     return {name: value for name, value in spec.plain().items() if name in IDENTITY and value != []}
 
 
-def approval_digest(revision: Revision) -> str:
-    return digest(revision.tools)
+def _approval_digest(old: Revision, new: Revision, changes: tuple[compat.Change, ...]) -> str:
+    """Covers what breaks too, since an approval stays in the spec, and a later way to the same catalog can break more."""
+    before = {tool["name"]: tool for tool in old.tools}
+    return digest([new.tools, {change.tool: before.get(change.tool) for change in changes}])
 
 
 @dataclass(frozen=True)
@@ -77,6 +79,12 @@ class Step:
     history: History
     candidate: Revision | None = None  # needs a pod, to show its tools
     changes: tuple[compat.Change, ...] = ()  # why `history.held` is held
+
+    @property
+    def approval(self) -> str | None:
+        """What releases `history.held`."""
+        held = self.history.held
+        return held and _approval_digest(self.history.accepted[-1], held, self.changes)
 
     def affects(self, grant: Grant) -> bool:
         return any(grant.allows("tools", change.tool) for change in self.changes)
@@ -94,10 +102,11 @@ def advance(
     """`observe` gives a revision with the catalog that its pods show. `in_place`: it can have no candidate pod."""
 
     def judge(old: Revision, new: Revision) -> tuple[compat.Change, ...]:
-        if old.tools == new.tools or spec.upgrades.approve == approval_digest(new):
+        if old.tools == new.tools:
             return ()
-        changes = compat.breaking(old.tools, new.tools, pin_descriptions=spec.upgrades.pin_descriptions)
-        return tuple(change for change in changes if in_use(change.tool))
+        found = compat.breaking(old.tools, new.tools, pin_descriptions=spec.upgrades.pin_descriptions)
+        changes = tuple(change for change in found if in_use(change.tool))
+        return () if spec.upgrades.approve == _approval_digest(old, new, changes) else changes
 
     if not history.accepted:
         first = observe(wanted)

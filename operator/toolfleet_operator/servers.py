@@ -127,7 +127,7 @@ def _describe(ctx: Context, server: MCPServer, notes: Notes, step: Step, verdict
         verdict.fields |= {"registry": names.registry(server.ref.name), "revision": step.history.accepted[-1].id}
     if held := step.history.held:
         agents = [str(agent.ref) for agent, grant in grants.users(server, ctx.fleet) if step.affects(grant)]
-        changes, digest = [one_line(str(change)) for change in step.changes[:20]], revisions.approval_digest(held)
+        changes, digest = [one_line(str(change)) for change in step.changes[:20]], step.approval
         verdict.fields["held"] = {"digest": digest, "changes": changes, "agents": agents}
         others = [
             caller.oidc.issuer if caller.oidc else caller.service_account
@@ -138,6 +138,7 @@ def _describe(ctx: Context, server: MCPServer, notes: Notes, step: Step, verdict
         message = (
             f"{'The changed tools are withheld' if running else 'The upgrade is held'}: {'; '.join(changes[:2])}. "
             f"Used by: {', '.join([*agents, *filter(None, others)][:5]) or 'Agents that spec.access admits'}. "
-            f"Run `toolfleet approve -n {server.ref.namespace} {server.ref.name}`, or change the server back."
+            f"Run `toolfleet approve -n {server.ref.namespace} {server.ref.name} --digest={digest}`, "
+            "or change the server back."
         )
         verdict.stalled = verdict.stalled or Problem(reason="UpgradeHeld", message=message)

@@ -66,8 +66,8 @@ def test_a_server_gets_its_own_variables_and_no_service_links(space):
 
 def test_kubectl_shows_the_fleet_and_explains_its_fields(space):
     header, *rows = space.kubectl("get", "toolfleet").splitlines()
-    assert header.split() == ["NAME", "READY", "STATUS", "REPLICAS", "TOOLS", "AGE"]
-    assert ["mcpserver.toolfleet.dev/time", "True", "Serving", "1", "2"] in [row.split()[:5] for row in rows]
+    assert header.split() == ["NAME", "READY", "STATUS", "STALLED", "REPLICAS", "TOOLS", "AGE"]
+    assert ["mcpserver.toolfleet.dev/time", "True", "Serving", "False", "1", "2"] in [row.split()[:6] for row in rows]
     assert "mcp<2" in space.kubectl("explain", "tfs.spec.uvx.with")
 
 

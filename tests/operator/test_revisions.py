@@ -32,14 +32,24 @@ def test_a_hold_needs_no_pod_and_ends_with_its_cause():
     assert advance(held.history, TWO, []) == held
     assert advance(held.history, ONE, []).history == ACCEPTED
     assert advance(held.history, TWO, [], used=("a",)).history.accepted[-1].id == TWO.id
-    approval = {"approve": revisions.approval_digest(held.history.held)}
+    approval = {"approve": held.approval}
     assert advance(held.history, TWO, [], upgrades=approval).history.accepted[-1].id == TWO.id
     assert advance(ACCEPTED, TWO, [(TWO, "b")], upgrades=approval).history.held
 
 
+def test_an_approval_left_in_the_spec_does_not_release_a_return_that_breaks_something_else():
+    three, options = Revision(source={"image": "a:3"}), {"used": "abc"}
+    options["upgrades"] = {"approve": advance(ACCEPTED, TWO, [(TWO, "a")], **options).approval}
+    history = ACCEPTED
+    for revision, tools in [(TWO, "a"), (three, "ac")]:
+        history = revisions.pruned(advance(history, revision, [(revision, tools)], **options).history, set(), True)
+        assert [r.id for r in history.accepted] == [revision.id]
+    assert [change.tool for change in advance(history, TWO, [(TWO, "a")], **options).changes] == ["c"]
+
+
 def test_a_hold_is_checked_again_when_a_secret_or_config_map_changes():
-    held, edited = advance(ACCEPTED, TWO, [(TWO, "a")]).history, replace(TWO, inputs="edited")
-    approval = {"approve": revisions.approval_digest(held.held)}
+    step, edited = advance(ACCEPTED, TWO, [(TWO, "a")]), replace(TWO, inputs="edited")
+    held, approval = step.history, {"approve": step.approval}
     assert advance(held, edited, [], upgrades=approval).candidate == edited
     assert [change.tool for change in advance(held, edited, [(TWO, "b")], upgrades=approval).changes] == ["a"]
     assert advance(held, edited, [(TWO, "ab")]).history.accepted[-1].id == TWO.id
@@ -50,6 +60,8 @@ def test_a_running_server_s_compatible_changes_pass_while_the_others_are_held():
     assert names(step.history.accepted[0]) == set("abc") and names(step.history.held) == set("ac")
     assert advance(step.history, ONE, [(ONE, "ac")]) == advance(step.history, ONE, []) == step
     assert advance(step.history, ONE, [(ONE, "abc")]).history.held is None
+    for history in (ACCEPTED, step.history):
+        assert advance(history, ONE, [(ONE, "ac")], upgrades={"approve": step.approval}).history.held is None
 
 
 def test_a_revision_in_place_starts_at_once_but_answers_to_the_old_catalog():

@@ -35,6 +35,10 @@ spec:
       type: string
       jsonPath: .status.conditions[?(@.type=="Ready")].reason
       priority: 0
+    - name: Stalled
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Stalled")].status
+      priority: 0
     - name: Replicas
       type: integer
       jsonPath: .status.readyReplicas
@@ -839,7 +843,7 @@ spec:
                   approve:
                     maxLength: 64
                     type: string
-                    description: The `status.held.digest` of a held catalog, to release exactly that one.
+                    description: The `status.held.digest` of a held catalog, to release exactly that one with those changes.
                   pinDescriptions:
                     default: false
                     description: Hold any rewording of a tool, and any new tool, too.
