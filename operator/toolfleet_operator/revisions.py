@@ -69,7 +69,7 @@ def source_of(spec: ServerSpec) -> Json:
 
 
 def _approval_digest(old: Revision, new: Revision, changes: tuple[compat.Change, ...]) -> str:
-    """Covers what breaks too, since an approval stays in the spec, and a later way to the same catalog can break more."""
+    """Covers what breaks too: an approval stays in the spec, and a later way to the same catalog can break more."""
     before = {tool["name"]: tool for tool in old.tools}
     return digest([new.tools, {change.tool: before.get(change.tool) for change in changes}])
 
@@ -84,7 +84,7 @@ class Step:
     def approval(self) -> str | None:
         """What releases `history.held`."""
         held = self.history.held
-        return held and _approval_digest(self.history.accepted[-1], held, self.changes)
+        return _approval_digest(self.history.accepted[-1], held, self.changes) if held else None
 
     def affects(self, grant: Grant) -> bool:
         return any(grant.allows("tools", change.tool) for change in self.changes)
