@@ -23,10 +23,11 @@ class Cluster(Fleet):
         self._tunnels = Tunnels(self)
 
     def place(self) -> str:
-        name = self.kubectl.namespace()
+        name, exists = self.kubectl.namespace(), True
         with contextlib.suppress(Failure):  # many users may not read namespaces
-            if not self.kubectl.get("namespaces", "--", name):
-                return f"namespace {name}, which does not exist"
+            exists = bool(self.kubectl.get("namespaces", "--", name))
+        if not exists:
+            raise Failure(f"There is no namespace {name}.")
         return f"namespace {name}"
 
     def resource(self, role: Role, name: str) -> Json:

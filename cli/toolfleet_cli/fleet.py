@@ -45,7 +45,7 @@ class Fleet(ABC):
 
     @abstractmethod
     def place(self) -> str:
-        """Where names are looked up, to follow the word "in"."""
+        """Where names are looked up, to follow the word "in". Fails if there is no such place."""
 
     @abstractmethod
     def tools(self, servers: Sequence[str] = (), partial: bool = False) -> dict[str, list[Json]]:

@@ -27,6 +27,8 @@ FIXES = {
 
 def status(fleet: Fleet, name: str | None, as_json: bool) -> None:
     standings = fleet.standings(name)
+    if not standings:
+        tell(f"There are no servers or Agents in {fleet.place()}.")
     for standing in standings:
         if standing.state in FIXES:
             standing.fixes.append(FIXES[standing.state])
@@ -34,8 +36,6 @@ def status(fleet: Fleet, name: str | None, as_json: bool) -> None:
         show_json([{wire_name(key): value for key, value in asdict(found).items()} for found in standings])
     elif standings:
         _describe(standings)
-    if not standings:
-        tell(f"There are no servers or Agents in {fleet.place()}.")
 
 
 def _describe(standings: list[Standing]) -> None:

@@ -48,14 +48,14 @@ def index(found: Entries) -> "SearchIndex":
 
 
 def _show_entries(fleet: Fleet, survey: Survey, found: Entries, as_json: bool) -> None:
+    if not found:
+        tell(f"No tools found in {fleet.place()}.")
     marked = [(server, tool, _held(tool, survey.held.get(server, []))) for server, tool in found]
     if as_json:
         # The server's name comes first, and no key of a tool replaces it.
         show_json([{"server": s} | tool | {"server": s} | ({"held": held} if held else {}) for s, tool, held in marked])
     elif found:
         show_table(["SERVER", "TOOL", "ARGUMENTS", "DESCRIPTION"], [_row(*entry) for entry in marked])
-    if not found:
-        tell(f"No tools found in {fleet.place()}.")
 
 
 def _held(tool: Json, changes: list[str]) -> list[str]:

@@ -58,7 +58,9 @@ def test_mistakes_exit_with_1_and_a_hint(space, command):
         done = command("call", *arguments)
         assert (done.returncode, said in done.stderr) == (1, True), done.stderr
     assert f"in namespace {space.name}. Did you mean clerk?" in command("status", "clerc").stderr
-    assert "in namespace absent, which does not exist." in toolfleet("status", "-n", "absent").stderr
+    for listing in ("status", "tools"):
+        done = toolfleet(listing, "-n", "absent", "-o", "json")
+        assert (done.returncode, done.stdout, done.stderr) == (1, "", "Error: There is no namespace absent.\n")
 
 
 def test_another_account_sees_and_calls_only_its_tools(command):
