@@ -89,8 +89,22 @@ def test_command_lines_and_urls_become_specs(settings, spec):
 
 
 @pytest.mark.parametrize(
+    ("command", "words"), [("python server.py  -v", ["python", "server.py", "-v"]), ("/My Apps/run", ["/My Apps/run"])]
+)
+def test_a_whole_line_as_the_command_is_split_but_not_a_path(command, words):
+    spec, _ = imported({"command": command})
+    assert spec["command"] + spec.get("args", []) == words
+
+
+def test_a_note_says_that_a_header_s_scheme_is_not_part_of_the_secret():
+    _, result = imported({"url": "https://a.example", "headers": {"Authorization": "Bearer ${KEY}"}})
+    assert "puts Bearer before the value of KEY" in result.stderr
+
+
+@pytest.mark.parametrize(
     "settings",
     [
+        {"command": f"python server.py --token {PLANTED}"},
         line("npx a", env={"API_KEY": PLANTED}),
         line("npx a", env={"INNOCENT": PLANTED}),
         line("npx a", env={"TOKEN": f"${{TOKEN:-{PLANTED}}}"}),

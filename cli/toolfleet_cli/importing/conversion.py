@@ -59,6 +59,8 @@ class Conversion:
         rest = value[scheme.end() :]
         whole = PLACEHOLDER.fullmatch(rest)
         key = self._keep(whole[1] if whole else name, None if PLACEHOLDER.search(rest) else rest)
+        if scheme[0]:
+            self.notes.append(f"The manifest puts {scheme[2]} before the value of {key}, so leave it out there.")
         return {"name": name} | ({"value": scheme[0]} if scheme[0] else {}) | {"secretKeyRef": self._reference(key)}
 
     def _process(self) -> Json:

@@ -30,7 +30,6 @@ _RUNNERS = {
     "npx": ("npx", "bunx", "pnpx", "bun x", "pnpm dlx", "yarn dlx", "npm exec"),
     "docker": ("docker run", "docker container run", "podman run", "nerdctl run"),
 }
-_PROGRAMS = {spelling.split()[0] for spellings in _RUNNERS.values() for spelling in spellings} | {"cmd", "env"}
 
 
 def understand(entry: Entry) -> None:
@@ -58,7 +57,7 @@ def _unwrap(entry: Entry) -> list[str]:
     words = entry.words
     while words:
         first, rest = _program(words[0]), words[1:]
-        if " " in words[0] and words[0].split()[0].lower() in _PROGRAMS:
+        if re.match(r"[-\w.]+\s", words[0]):  # a whole line, and not a path with a space in it
             words = [word.strip("\"'") for word in _split(words[0], posix=False)] + rest
         elif first == "cmd" and rest and rest[0].lower() in ("/c", "/k", "/d", "/s", "/q"):
             words = [words[0], *rest[1:]] if rest[1:] and re.fullmatch("/[a-zA-Z]", rest[1]) else rest[1:]
