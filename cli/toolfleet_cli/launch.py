@@ -92,7 +92,8 @@ class Launcher:
         if not (cwd.is_dir() or cwd in self._files):
             raise CannotRun(f"workingDir {spec.working_dir} is not on this machine.", "Create it, or name another.")
         if os.sep not in command[0] and not shutil.which(command[0], path=env.get("PATH")):
-            raise CannotRun(f"{command[0]} is not on PATH.", "Install it.")
+            written = (spec.command or command)[0]  # with no Secret's value filled in
+            raise CannotRun(f"{written} is not on PATH.", "Install it, or correct its name.")
         return Stdio(command=(*command, *(self._expand(word, declared) for word in spec.args)), env=env, cwd=str(cwd))
 
     def _declared(self) -> dict[str, str]:

@@ -60,8 +60,9 @@ class Supervisor:
             for unit in crashed:
                 if self.echo and unit.obstacle:
                     tell(f"[{unit.resource.ref.name}] {unit.obstacle.message} Starting it again.")
-                unit.launch = None
-            self._reconcile()
+                self._tether.stop(unit.bury())
+                self._start(unit)
+            self.changed.notify_all()
 
     def close(self) -> None:
         self.closed = True
@@ -132,6 +133,7 @@ class Supervisor:
                 self._site.state(unit.resource).mkdir(parents=True, exist_ok=True, mode=0o700)
             unit.start(self._tether)
         except (Failure, OSError, ValueError) as error:
+            self._tether.stop(unit.detach())
             unit.launch, unit.obstacle = None, Problem(reason="CannotRun", message=str(error))
 
     def _configure(self) -> None:

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from toolfleet_api.config import CONFIG_FILE, Catalog, Config, Problem, State, digest, pack
 from toolfleet_api.grants import Resource
@@ -23,6 +24,7 @@ from toolfleet_cli.terminal import Failure, tell
 from toolfleet_cli.tether import Child, Tether
 
 INSTALL_TIME = 120  # seconds
+RESTART_TIME = 20  # seconds for a server to listen again after a crash
 
 Reporting = Callable[[], contextlib.AbstractContextManager[None]]  # surrounds each change that a thread makes
 
@@ -39,7 +41,8 @@ class Unit:
         self.echo = False
         self._state: State | None = None
         self._children: dict[Child, Tail] = {}
-        self._written, self._started = "", 0.0
+        self._read = log_reader(())
+        self._written, self._started, self._back_by = "", 0.0, 0.0
 
     @property
     def ready(self) -> bool:
@@ -48,18 +51,22 @@ class Unit:
 
     @property
     def problem(self) -> Problem | None:
-        if known := self.obstacle or self.stalled:
-            return known
-        state = self._state
-        if not state or state.report.ready or state.config != self._written:
-            return None
-        return None if self._may_be_installing(state.report.problem) else state.report.problem
+        """A message can quote the command, which can come from a Secret."""
+        found = self.obstacle or self.stalled or self._reported()
+        return found and replace(found, message=self._read(found.message.encode(errors="replace")))
 
-    def _may_be_installing(self, problem: Problem | None) -> bool:
+    def _reported(self) -> Problem | None:
+        state = self._state
+        if not state or state.report.ready or state.config != self._written or not (problem := state.report.problem):
+            return None
+        restarting = problem.reason == "Unreachable" and time.monotonic() < self._back_by
+        return None if restarting or self._may_be_installing(problem) else problem
+
+    def _may_be_installing(self, problem: Problem) -> bool:
         """In a pod, a package is installed before its server starts. Here that looks like a silent server."""
         spec = self.resource.spec
         packaged = isinstance(spec, ServerSpec) and bool(spec.uvx or spec.npx)
-        silent = problem is not None and problem.reason in ("WrongTransport", "Unreachable")
+        silent = problem.reason in ("WrongTransport", "Unreachable")
         return packaged and silent and not self.catalog and time.monotonic() < self._started + INSTALL_TIME
 
     @property
@@ -81,22 +88,32 @@ class Unit:
             self._written = digest(packed)
 
     def start(self, tether: Tether) -> None:
+        """Starts those of its processes that do not run."""
         launch, resource = self.launch, self.resource
         assert launch
-        children = self._children = {}
-        self._started = time.monotonic()
+        self._read, self._started = log_reader(launch.secrets), time.monotonic()
         self._log.clear()
         for path, content in launch.files.items():
             (path if content is None else path.parent).mkdir(parents=True, exist_ok=True, mode=0o700)
             if content is not None:
                 path.write_bytes(content)
                 path.chmod(0o700)
-        if isinstance(resource, MCPServer) and resource.spec.port and (server := launch.server):
-            free_port(resource.spec.port)  # or calls would go to whoever has it
+        running = [child.args for child in self._children]
+        port = resource.spec.port if isinstance(resource, MCPServer) else None
+        if port and (server := launch.server) and server.command not in running:
+            free_port(port)  # or calls would go to whoever has it
             self._spawn(tether, server.command, env=server.env, cwd=server.cwd)
         package = "toolfleet_gateway" if isinstance(resource, MCPServer) else "toolfleet_agent"
-        self._spawn(tether, [sys.executable, "-P", "-m", package, str(self.directory)], env=launch.env, cwd=launch.cwd)
-        threading.Thread(target=self._watch, args=(children,), daemon=True).start()
+        if (command := (sys.executable, "-P", "-m", package, str(self.directory))) not in running:
+            self._spawn(tether, command, env=launch.env, cwd=launch.cwd)
+        threading.Thread(target=self._watch, args=(self._children,), daemon=True).start()
+
+    def bury(self) -> list[Child]:
+        """Forgets only the processes that have exited, so that the gateway goes on answering for a crashed server."""
+        dead = [child for child in self._children if child.poll() is not None]
+        self._children = {child: tail for child, tail in self._children.items() if child not in dead}
+        self.obstacle, self._state, self._back_by = None, None, time.monotonic() + RESTART_TIME
+        return dead
 
     def detach(self) -> list[Child]:
         """Forgets the processes, for the caller to stop."""
@@ -106,14 +123,12 @@ class Unit:
     def _spawn(self, tether: Tether, command: Sequence[str], **options: Any) -> None:
         def take(raw: bytes) -> None:
             if child in self._children:  # or it is being stopped on purpose, and its last words would look like a fault
-                line = read(raw)
+                line = self._read(raw)
                 if not AUDIT.match(raw):
                     self._log.append(line)
                 if self.echo:
                     tell(f"[{self.resource.ref.name}] {line}")
 
-        assert self.launch
-        read = log_reader(self.launch.secrets)
         child = tether.start(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, bufsize=0, **options)
         assert child.stdout
         tail = self._children[child] = Tail(child.stdout, take)

@@ -8,6 +8,7 @@ import threading
 from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
+from urllib.parse import urlsplit
 
 import psutil
 import pytest
@@ -35,6 +36,18 @@ CRASH = resource(
 def ask(connection, tool, **arguments):
     answer = call_tool(connection, {"name": tool, "arguments": arguments}, {}, print)
     return answer["result"]["content"][0]["text"] if "result" in answer else answer
+
+
+def caller(served):
+    """Calls the first server that `serve` has printed."""
+
+    def use(tool, token=None, **arguments):
+        headers = {"authorization": f"Bearer {token or Path(served['tokenFile']).read_text()}"}
+        with contextlib.closing(Connection(Endpoint(url, urlsplit(url).port, headers), "zoo")) as connection:
+            return ask(connection, tool, **arguments)
+
+    url = served["endpoints"][0]["url"]
+    return use
 
 
 def from_secret(variable, key):
@@ -129,6 +142,16 @@ def test_status_gives_the_cause_the_masked_log_and_the_fix(fleet, monkeypatch, c
     assert "  Cause: The server" in text and "  Fix:   Correct what the log shows" in text
 
 
+@pytest.mark.parametrize(("program", "transport"), [("$(A)", "stdio"), ("./$(A)", "stdio"), ("./$(A)", "http")])
+def test_a_command_that_cannot_run_is_named_without_the_secret_in_it(fleet, monkeypatch, program, transport):
+    monkeypatch.setenv("KEYS_A", "open-sesame")
+    spec = {"transport": "http", "port": free_port()} if transport == "http" else {}
+    write(fleet, resource("MCPServer", "broken", image="x", command=[program], env=[from_secret("A", "a")], **spec))
+    with contextlib.closing(Local([str(fleet)], None)) as local:
+        (cause,) = local.standings("broken")[0].causes
+    assert "open-sesame" not in cause and ("$(A)" in cause or "./[redacted]" in cause)
+
+
 def test_a_server_gets_its_own_secrets_and_files_but_not_the_users_variables(fleet, monkeypatch):
     monkeypatch.setenv("KEYS_B", "from the environment")
     monkeypatch.setenv("OPENAI_API_KEY", "private")
@@ -175,17 +198,11 @@ def test_a_server_that_speaks_http_is_started_beside_its_gateway(fleet):
 
 
 def test_serve_follows_edits_keeps_running_through_a_bad_one_and_leaves_nothing_when_killed(fleet, tmp_path):
-    def use(tool, token=None, **arguments):
-        headers = {"authorization": f"Bearer {token or Path(first['tokenFile']).read_text()}"}
-        with contextlib.closing(Connection(Endpoint(url, port, headers), "zoo")) as connection:
-            return ask(connection, tool, **arguments)
-
     write(fleet, server("zoo"))
     log = tmp_path / "log"
     with log.open("w") as errors, started("serve", "-f", fleet, "-o", "json", stderr=errors) as process:
         first = json.loads(process.stdout.readline())
-        url = first["endpoints"][0]["url"]
-        port = int(url.split(":")[2].removesuffix("/mcp"))
+        use = caller(first)
         pid = json.loads(use("state"))["pid"]
         assert "error" in use("state", token="wrong")
 
@@ -217,6 +234,19 @@ def test_serve_says_that_it_restarts_a_crashed_server_and_shows_its_words_once(f
     with log.open("w") as errors, started("serve", "-f", fleet, stderr=errors):
         wait_until(lambda: "[broken] Its process exited with code 3. Starting it again." in log.read_text())
     assert "[broken] boom" in log.read_text() and "| boom" not in log.read_text()
+
+
+def test_serve_keeps_the_gateway_of_an_http_server_that_crashes(fleet):
+    def gateways():
+        return [child for child in psutil.Process(process.pid).children() if "toolfleet_gateway" in child.cmdline()]
+
+    port = free_port()
+    write(fleet, server("zoo", "zoo", "--http", str(port), transport="http", port=port))
+    with started("serve", "-f", fleet, "-o", "json") as process:
+        use, (gateway,) = caller(json.loads(process.stdout.readline())), gateways()
+        assert "error" in use("crash")
+        wait_until(lambda: use("echo", text="back") == "back")
+        assert gateways() == [gateway]
 
 
 def test_the_log_of_a_crash_has_no_lines_of_an_earlier_start(fleet):
