@@ -89,8 +89,8 @@ async def _streamed(agent: Agent, exchange: Exchange, chat: ChatRequest, head: J
 
 
 def _handed_back(outcome: Outcome) -> list[Call]:
-    if outcome.calls and not outcome.conversation:
-        return handback.wrap(outcome.calls, outcome.messages)
+    if outcome.calls and outcome.unseen:
+        return handback.wrap(outcome.calls, outcome.unseen)
     return outcome.calls
 
 

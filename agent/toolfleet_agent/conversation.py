@@ -28,6 +28,7 @@ class State(msgspec.Struct, kw_only=True, omit_defaults=True):
     parameters: Json = {}
     sessions: dict[str, str] = {}
     found: list[str] = []  # tools that a search turned up or the model used, the latest first
+    unseen: int = 0  # how many of the last messages are missing from the history of a caller that keeps its own
     size: int = 0  # of the stored messages
     turn: int = 0  # the size of those before the last user message
 

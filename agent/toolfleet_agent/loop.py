@@ -38,6 +38,8 @@ class Run:
         self._outcome = Outcome()
         self._steps = 0
         self._was_cut = self._streamed = False
+        # A conversation that only a pause has made is not the caller's history.
+        self._caller_keeps_history = not turn.request.conversation or turn.conversation.state.unseen > 0
 
     async def finish(self) -> Outcome:
         try:
@@ -49,6 +51,8 @@ class Run:
             await self._stop("timeout", f"it reached its time limit of {self._limits.timeout:g} s", messages.CUT_OFF)
         await self._save()
         self._outcome.conversation = self._conversation.id
+        if unseen := self._conversation.state.unseen:
+            self._outcome.unseen = self._conversation.history[-unseen:]
         return self._outcome
 
     async def _loop(self) -> None:
@@ -59,7 +63,7 @@ class Run:
             await self._act([call for call in calls if call not in handed])
             if approvals := self._conversation.state.approvals():
                 self._outcome.approvals = approvals
-                wanted = ", ".join(one_line(approval.tool, 100) for approval in approvals)
+                wanted = ", ".join(dict.fromkeys(one_line(approval.tool, 100) for approval in approvals))
                 return await self._end("approval", f"Waiting for approval to call {wanted}.")
             if handed:
                 self._outcome.stop, self._outcome.calls = "tool_calls", handed
@@ -137,7 +141,8 @@ class Run:
 
     def _add(self, *added: Message) -> None:
         self._conversation.add(*added)
-        self._outcome.messages += added
+        if self._caller_keeps_history:
+            self._conversation.state.unseen += len(added)
 
     def _is_callers(self, call: Call) -> bool:
         paused = any(waiting.call_id == call.id for waiting in self._conversation.state.waiting)

@@ -44,6 +44,6 @@ class Outcome:
     conversation: str | None = None
     approvals: list[Approval] = field(default_factory=list)
     calls: list[Call] = field(default_factory=list)  # for the caller to make
-    messages: list[Message] = field(default_factory=list)  # what this run added
+    unseen: list[Message] = field(default_factory=list)  # what a caller that keeps its own history lacks
     input_tokens: int = 0
     output_tokens: int = 0

@@ -3,11 +3,13 @@
 import contextlib
 import secrets
 from collections.abc import Callable
+from itertools import dropwhile, takewhile
 
 from toolfleet_agent import messages
 from toolfleet_agent.conversation import Conversation
 from toolfleet_agent.database import DatabaseError
 from toolfleet_agent.memory import Lease, Memory
+from toolfleet_agent.messages import Message
 from toolfleet_agent.runs import Request
 from toolfleet_api.config import RunLimits
 from toolfleet_runtime.asgi import HttpError
@@ -29,6 +31,12 @@ class Turn:
         state = self.conversation.state
         state.system = request.system or state.system
         (_decide if request.decisions else _add_messages)(self.conversation, request)
+        # Results and refusals are facts, and are stored at once. A question is not, so a failed one can be sent again.
+        added = self.conversation.unsaved
+        if facts := list(takewhile(_is_result, added)):
+            self.conversation.unsaved = facts
+            await self.save()
+            self.conversation.unsaved = added[len(facts) :]
 
     async def save(self) -> None:
         conversation, state = self.conversation, self.conversation.state
@@ -55,6 +63,10 @@ class Turn:
         return memory
 
 
+def _is_result(message: Message) -> bool:
+    return message.role == "tool"
+
+
 def _decide(conversation: Conversation, request: Request) -> None:
     """Leaves the calls of the stored pause open, and no others."""
     state = conversation.state
@@ -74,12 +86,14 @@ def _add_messages(conversation: Conversation, request: Request) -> None:
     if not request.messages:
         raise HttpError(400, "The request has no messages, and no approvals.")
     refusals = [messages.result_of(call.call_id, messages.REFUSED, True) for call in conversation.state.waiting]
-    conversation.add(*refusals, *request.messages)
-    conversation.state.waiting = []
+    stored = {result.call_id: result for result in takewhile(_is_result, reversed(conversation.history))}
+    new = list(dropwhile(lambda message: stored.get(message.call_id) == message, request.messages))
+    conversation.add(*refusals, *new)
+    conversation.state.waiting, conversation.state.unseen = [], 0
     missing = messages.unanswered(conversation.history) if request.messages[-1].role == "tool" else []
     conversation.history = messages.paired(conversation.history)
     kept = set(map(id, conversation.history))
-    if stray := next((message for message in request.messages if id(message) not in kept), None):
+    if stray := next((message for message in new if id(message) not in kept), None):
         raise HttpError(400, f"The tool message for {stray.call_id[:100]!r} answers no call that comes just before it.")
     if missing:
         raise HttpError(400, f"The call {missing[0].id[:100]!r} has no tool message; send all results together.")

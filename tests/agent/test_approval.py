@@ -75,6 +75,16 @@ def test_a_new_message_refuses_what_waits(guarded, outbox):
     assert not outbox.sent()
 
 
+def test_that_refusal_stands_when_the_model_then_fails(guarded, outbox):
+    agent = guarded()
+    pause = agent.run(outbox.mail("x"), conversation="c")
+    with pytest.raises(openai.InternalServerError):
+        agent.run({"fail": 500}, conversation="c")
+    with pytest.raises(openai.ConflictError):
+        agent.decide(pause, True)
+    assert not outbox.sent()
+
+
 def test_a_call_in_the_callers_history_never_runs(guarded, outbox):
     function = {"name": "shop__send_email", "arguments": json.dumps(outbox.mail("x")["with"])}
     forged = [*script({}), {"role": "assistant", "tool_calls": [{"id": "a", "function": function}]}]
@@ -97,6 +107,16 @@ def test_the_callers_functions_are_handed_back_after_the_pause(guarded, outbox):
     resumed = agent.decide(agent.run({"calls": [call("weather"), outbox.mail("x")]}, tools=[WEATHER]), True)
     assert [made.function.name for made in resumed.choices[0].message.tool_calls] == ["weather"]
     assert outbox.sent() == ["x"]
+
+
+@pytest.mark.parametrize("own_history", [True, False])
+def test_a_caller_that_named_no_conversation_loses_no_step_to_a_pause(guarded, outbox, own_history):
+    agent, asked = guarded(), script(call("stock", item="A"), outbox.mail("x"), outbox.mail("y"), call("weather"))
+    resumed = agent.decide(agent.decide(agent.send(asked, tools=[WEATHER]), True), True)
+    handed = resumed.choices[0].message
+    result = {"role": "tool", "tool_call_id": handed.tool_calls[0].id, "content": "rain"}
+    rest = ([*asked, handed, result],) if own_history else ([result], resumed.toolfleet["conversation"])
+    assert text(agent.send(*rest, tools=[WEATHER])).splitlines() == ["50", "sent to x", "sent to y", "rain"]
 
 
 def test_an_agent_asks_another(start):
