@@ -1,6 +1,7 @@
 """Feeds what a server's pods show to `revisions`, and stores what that decides."""
 
 import asyncio
+import time
 
 from msgspec.structs import replace
 
@@ -38,7 +39,10 @@ async def advance(
     if wanted is None or not (seen or history.accepted):
         return Step(history), too_large
     rules = resolver.tool_rules(server.spec)
-    held_by = [grant for _, grant in grants.users(server, ctx.fleet)] + list(map(grants.grant_of, server.spec.access))
+    notes.dependents.update(server, ctx.fleet, holding=history.held is not None, now=time.monotonic())
+    if notes.dependents.awaited:
+        ctx.queue.add_later(key_of(server), min(notes.dependents.awaited.values()) - time.monotonic())
+    held_by = [*notes.dependents.granted.values(), *map(grants.grant_of, server.spec.access)]
     step = await asyncio.to_thread(
         revisions.advance,
         history,

@@ -9,6 +9,7 @@ from toolfleet_api.grants import Fleet
 from toolfleet_api.server import MCPServer
 from toolfleet_operator.autoscale import Scaler
 from toolfleet_operator.children import Children
+from toolfleet_operator.dependents import Dependents
 from toolfleet_operator.images import Image
 from toolfleet_operator.kinds import Key
 from toolfleet_operator.kube import Kube
@@ -31,6 +32,7 @@ class Notes:
     nudged: dict[str, tuple[str, float, float]] = field(default_factory=dict)  # pod: config, when, and the next wait
     admitted: Json | None = None  # the grants that all ready pods have loaded
     lookup: tuple[str, float, asyncio.Task[Image]] | None = None  # for a revision, and since when
+    dependents: Dependents = field(default_factory=Dependents)
     scaler: Scaler | None = None
     awake_since: float | None = None
     waiting_calls: int = 0

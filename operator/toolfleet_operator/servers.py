@@ -52,6 +52,8 @@ async def reconcile(ctx: Context, server: MCPServer, notes: Notes) -> Verdict:
         ctx.queue.add_later(key_of(server), 0.5)  # at zero replicas, no event tells that the rollout is over
     verdict.stalled = verdict.stalled or trouble
     _describe(ctx, server, notes, step, verdict)
+    if not (wanted or problem):  # its image is being looked up, so whatever has stalled is of an earlier spec
+        verdict.stalled, verdict.fields["held"] = None, None
     return verdict
 
 
@@ -126,7 +128,7 @@ def _describe(ctx: Context, server: MCPServer, notes: Notes, step: Step, verdict
         verdict.fields |= workloads.tool_fields([tool["name"] for tool in catalog.tools])
         verdict.fields |= {"registry": names.registry(server.ref.name), "revision": step.history.accepted[-1].id}
     if held := step.history.held:
-        agents = [str(agent.ref) for agent, grant in grants.users(server, ctx.fleet) if step.affects(grant)]
+        agents = [str(ref) for ref, grant in notes.dependents.granted.items() if step.affects(grant)]
         changes, digest = [one_line(str(change)) for change in step.changes[:20]], step.approval
         verdict.fields["held"] = {"digest": digest, "changes": changes, "agents": agents}
         others = [
@@ -135,8 +137,9 @@ def _describe(ctx: Context, server: MCPServer, notes: Notes, step: Step, verdict
             if step.affects(grants.grant_of(caller))
         ]
         running = held.id == step.history.accepted[-1].id
+        named = "; ".join(changes[:2]) + (f"; and {len(step.changes) - 2} more" if changes[2:] else "")
         message = (
-            f"{'The changed tools are withheld' if running else 'The upgrade is held'}: {'; '.join(changes[:2])}. "
+            f"{'The changed tools are withheld' if running else 'The upgrade is held'}: {named}. "
             f"Used by: {', '.join([*agents, *filter(None, others)][:5]) or 'Agents that spec.access admits'}. "
             f"Run `toolfleet approve -n {server.ref.namespace} {server.ref.name} --digest={digest}`, "
             "or change the server back."

@@ -10,6 +10,7 @@ NAME = "mcpserver/stock"
 OLD, WIDER = tool("query", ["sql"], sql="string"), tool("query", ["sql"], sql="string", limit="integer")
 BREAKING = tool("query", ["sql", "limit"], sql="string", limit="integer")
 ACCESS = [{"serviceAccount": "tester", "tools": ["echo", "retool", "where"]}]
+CLERK = agent("clerk", {"server": "stock", "allow": ["query"]}, replicas=0)
 
 
 def stock(*tools, **spec):
@@ -18,7 +19,7 @@ def stock(*tools, **spec):
 
 @pytest.fixture(scope="module", autouse=True)
 def fleet(space):
-    space.apply(agent("clerk", {"server": "stock", "allow": ["query"]}, replicas=0))
+    space.apply(CLERK)
     space.start(secret("suffix", key="-1"), stock(OLD, tool("unused")))
 
 
@@ -45,6 +46,19 @@ def test_while_held_the_old_revision_scales_takes_secrets_and_outlives_its_regis
     for name, pod in space.pods("stock").items():
         assert "-next-" in name or '["sql"]' in str(pod["spec"]["containers"][1]["env"])
     space.stalled(NAME, "UpgradeHeld")
+
+
+def test_replacing_the_agent_releases_nothing(space):
+    space.kubectl("delete", "agent/clerk")
+    until(lambda: "clerk" not in str(space.get("networkpolicy/stock-server")["spec"]))
+    space.apply(CLERK)
+    until(lambda: "clerk" in str(space.get("networkpolicy/stock-server")["spec"]))
+    assert space.condition(NAME, "Stalled")["reason"] == "UpgradeHeld" and space.registry("stock")["query"] == WIDER
+
+
+def test_wait_returns_with_the_verdict_on_the_latest_edit_of_a_held_server(space):
+    space.start(stock(tool("query", ["sql", "tenant"], sql="string", limit="integer", tenant="string")))
+    assert "tenant" in space.condition(NAME, "Stalled")["message"]
 
 
 def test_reverting_clears_the_hold(space):
