@@ -102,6 +102,7 @@ class Cluster(Fleet):
     def follow(self, changed: Callable[[], None]) -> None:
         while True:
             for _ in self.kubectl.watch("configmaps", f"--selector={names.REGISTRY_LABEL}=true"):
+                self._tunnels.doubt()
                 changed()
             time.sleep(5)  # without the right to watch, this polls
             changed()

@@ -28,9 +28,11 @@ TOKEN_LIFETIME = 600  # the least that Kubernetes grants
 @dataclass
 class Tunnel:
     resource: Json
+    pod: str
     process: Child
     endpoint: Endpoint
     renew_at: float
+    doubted: bool = False
 
 
 class Tunnels:
@@ -42,7 +44,7 @@ class Tunnels:
     def endpoint(self, role: Role, name: str, broken: Endpoint | None = None) -> Endpoint:
         with self._locks[role, name]:
             tunnel = self._tunnels.get((role, name))
-            if tunnel and (tunnel.endpoint is broken or tunnel.process.poll() is not None):
+            if tunnel and (tunnel.endpoint is broken or self._outdated(role, name, tunnel)):
                 tunnel = None  # it may still carry calls to a draining pod, and ends with that pod
             tunnel = self._tunnels[role, name] = tunnel or self._open(role, name)
             if time.time() > tunnel.renew_at:
@@ -51,18 +53,27 @@ class Tunnels:
                 tunnel.renew_at = time.time() + TOKEN_LIFETIME / 2
             return tunnel.endpoint
 
+    def doubt(self) -> None:
+        """After an upgrade, the old pod still answers for some seconds, with its old tools."""
+        for tunnel in list(self._tunnels.values()):
+            tunnel.doubted = True
+
+    def _outdated(self, role: Role, name: str, tunnel: Tunnel) -> bool:
+        doubted, tunnel.doubted = tunnel.doubted, False
+        return tunnel.process.poll() is not None or (doubted and tunnel.pod not in self._serving_pods(role, name))
+
     def _open(self, role: Role, name: str) -> Tunnel:
         with ThreadPoolExecutor(3) as pool:
-            first = pool.submit(self._serving_pod, role, name)
+            first = pool.submit(self._serving_pods, role, name)
             user = pool.submit(self._user)
             # Each run of kubectl costs more than its requests.
             both = self._kubectl.get(f"{RESOURCES[role]}/{name}", f"configmaps/{names.CA_CONFIG_MAP}")
             found = {item["kind"]: item for item in both}
             resource = found.get(KINDS[role]) or self._cluster.resource(role, name)
-            if not (pod := first.result()) or "url" not in resource.get("status", {}):
-                resource, pod = self._wait_for_pod(role, name, resource)
+            if not (pods := first.result()) or "url" not in resource.get("status", {}):
+                resource, pods = self._wait_for_pod(role, name, resource)
             authorization = pool.submit(self._authorization, resource)
-            process, port = self._kubectl.forward(pod, names.PORT)
+            process, port = self._kubectl.forward(pods[-1], names.PORT)
         url, tls = resource["status"]["url"], None
         try:
             if url.startswith("https:"):
@@ -71,20 +82,21 @@ class Tunnels:
         except Failure:
             self._kubectl.stop(process)
             raise
-        return Tunnel(resource, process, endpoint, time.time() + TOKEN_LIFETIME / 2)
+        return Tunnel(resource, pods[-1], process, endpoint, time.time() + TOKEN_LIFETIME / 2)
 
     def _authority(self) -> Json:
         for found in self._kubectl.get("configmaps", names.CA_CONFIG_MAP):
             return found
         raise Failure(f"ConfigMap {names.CA_CONFIG_MAP} is missing; is the operator running?")
 
-    def _serving_pod(self, role: Role, name: str) -> str | None:
+    def _serving_pods(self, role: Role, name: str) -> list[str]:
+        """The newest comes last."""
         pods = self._kubectl.get("pods", f"--selector={names.pod_label(role)}={name},{names.SERVING_LABEL}=true")
         staying = [pod for pod in pods if "deletionTimestamp" not in pod["metadata"]]
         ready = [pod["metadata"] for pod in staying if holds(pod["status"], "Ready")]
-        return max(ready, key=lambda pod: pod["creationTimestamp"])["name"] if ready else None
+        return [pod["name"] for pod in sorted(ready, key=lambda pod: pod["creationTimestamp"])]
 
-    def _wait_for_pod(self, role: Role, name: str, resource: Json) -> tuple[Json, str]:
+    def _wait_for_pod(self, role: Role, name: str, resource: Json) -> tuple[Json, list[str]]:
         subject, deadline, woken = f"{KINDS[role]} {name}", time.monotonic() + PATIENCE, 0.0
         status = resource.get("status", {})
         with waiting(lambda: f"Waiting for a pod of {subject}: {condition(status, 'Ready').get('reason', 'new')}"):
@@ -99,10 +111,10 @@ class Tunnels:
                     change = {"metadata": {"annotations": {names.WAKE_ANNOTATION: str(woken)}}}
                     self._kubectl.patch("configmaps", names.registry(name), change)
                 time.sleep(0.2)
-                pod, resource = self._serving_pod(role, name), self._cluster.resource(role, name)
+                pods, resource = self._serving_pods(role, name), self._cluster.resource(role, name)
                 status = resource.get("status", {})
-                if pod and "url" in status:
-                    return resource, pod
+                if pods and "url" in status:
+                    return resource, pods
 
     def _user(self) -> dict[str, str]:
         version = "authentication.k8s.io/v1"

@@ -134,8 +134,8 @@ async def test_connect_follows_the_registry_and_outlives_a_pod(space, command):
     async def heard(message):
         notices.append(message)
 
-    async def listed():
-        return notices and "added__where" in [found.name for found in (await client.list_tools()).tools]
+    async def listed(name="added__where"):
+        return notices and name in [found.name for found in (await client.list_tools()).tools]
 
     async def where():
         result = await client.call_tool("added__where", {})
@@ -151,6 +151,9 @@ async def test_connect_follows_the_registry_and_outlives_a_pod(space, command):
         first = await where()
         space.kubectl("delete", "pod", *space.pods("added"))
         assert await where() != first
+        space.start(probe("added", [tool("fresh")]))
+        await eventually(lambda: listed("added__fresh"), 60)
+        assert not (await client.call_tool("added__fresh", {})).is_error
 
 
 def test_the_api_server_accepts_every_example(space):
