@@ -73,7 +73,7 @@ class Peers:
         self, verb: str, url: str, headers: dict[str, str], body: bytes, timeout: aiohttp.ClientTimeout
     ) -> Answer:
         self._http = self._http or aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=0),
+            connector=aiohttp.TCPConnector(limit=0, ttl_dns_cache=1),  # a re-created server has a new address
             cookie_jar=aiohttp.DummyCookieJar(),
             skip_auto_headers=("accept-encoding", "user-agent"),
         )
