@@ -86,16 +86,23 @@ def _add_messages(conversation: Conversation, request: Request) -> None:
     if not request.messages:
         raise HttpError(400, "The request has no messages, and no approvals.")
     refusals = [messages.result_of(call.call_id, messages.REFUSED, True) for call in conversation.state.waiting]
-    stored = {result.call_id: result for result in takewhile(_is_result, reversed(conversation.history))}
-    new = list(dropwhile(lambda message: stored.get(message.call_id) == message, request.messages))
+    new = _without_repeats(conversation, request.messages)
     conversation.add(*refusals, *new)
     conversation.state.waiting, conversation.state.unseen = [], 0
     missing = messages.unanswered(conversation.history) if request.messages[-1].role == "tool" else []
     conversation.history = messages.paired(conversation.history)
     kept = set(map(id, conversation.history))
     if stray := next((message for message in new if id(message) not in kept), None):
-        raise HttpError(400, f"The tool message for {stray.call_id[:100]!r} answers no call that comes just before it.")
+        raise HttpError(400, f"The tool message for {stray.call_id[:100]!r} answers no call that is still open.")
     if missing:
         raise HttpError(400, f"The call {missing[0].id[:100]!r} has no tool message; send all results together.")
     if not any(message.role == "user" for message in conversation.history):
         raise HttpError(400, "The conversation has no user message.")
+
+
+def _without_repeats(conversation: Conversation, sent: list[Message]) -> list[Message]:
+    """After a run that failed, its caller may send results again that are stored already."""
+    history = conversation.history
+    failed = history and _is_result(history[-1]) and not conversation.state.waiting
+    stored = {result.call_id: result for result in filter(_is_result, history)} if failed else {}
+    return list(dropwhile(lambda message: stored.get(message.call_id) == message, sent))

@@ -72,15 +72,18 @@ def test_a_missing_result_is_refused_and_can_still_be_sent(start):
     assert text(agent.send(results, "c")) == "rain\nrain"
 
 
-def test_a_result_is_kept_when_the_model_then_fails_and_can_be_sent_again(start):
-    agent, failing = start(memory=MemoryConfig(retention=60)), {"fail": 500, "times": 1, "say": "{results}, at last"}
-    (made,) = agent.run(call("weather"), failing, conversation="c", tools=[WEATHER]).choices[0].message.tool_calls
+@pytest.mark.parametrize("between", [[], [call("stock", item="A")]])
+def test_a_result_is_kept_when_the_model_then_fails_and_can_be_sent_again(start, between):
+    agent = start(memory=MemoryConfig(retention=60))
+    steps = call("weather"), *between, {"fail": 500, "times": 1, "say": "{results}"}
+    (made,) = agent.run(*steps, conversation="c", tools=[WEATHER]).choices[0].message.tool_calls
     result = {"role": "tool", "tool_call_id": made.id, "content": "rain"}
     with pytest.raises(openai.InternalServerError):
         agent.send([result], "c")
-    assert agent.stored("c").json()["messages"][-1] == result
-    assert text(agent.send([result], "c")) == "rain, at last"
-    assert agent.stored("c").json()["messages"].count(result) == 1
+    assert result in agent.stored("c").json()["messages"]
+    assert text(agent.send([result], "c")).splitlines() == ["rain", *(["50"] if between else [])]
+    with pytest.raises(openai.BadRequestError, match="answers no call"):
+        agent.send([result], "c")
 
 
 def test_every_route_needs_a_token_for_this_agent(start):
