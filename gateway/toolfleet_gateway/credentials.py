@@ -2,11 +2,14 @@
 
 import asyncio
 import base64
+import contextlib
+import fcntl
 import logging
 import math
 import os
 import re
 import time
+from collections.abc import AsyncIterator
 from pathlib import Path
 from urllib.parse import quote_plus
 
@@ -38,7 +41,7 @@ def _secret(variable: str | None) -> str:
 class Credentials:
     def __init__(self, config: Http, state_dir: str | None) -> None:
         self._config, self._state_dir = config, state_dir
-        self._token = self._unsaved = self._refresh_token = ""
+        self._token = self._unsaved = ""
         self._renew_at = self._expires = 0.0
         self._renewal: asyncio.Task[None] | None = None
         self._in_body = False  # the endpoint wants the client's secret in the form
@@ -68,12 +71,14 @@ class Credentials:
 
     async def _renew(self, http: aiohttp.ClientSession, oauth: OAuth) -> None:
         try:
-            tokens = await self._request(http, oauth)
+            file = self._file(oauth)
+            async with _locked(file) if file else contextlib.nullcontext():
+                tokens = await self._request(http, oauth)
+                if oauth.refresh_token_env and tokens.refresh_token:
+                    self._unsaved = tokens.refresh_token
+                    self._save(oauth)
         finally:
             self._renew_at = time.monotonic() + RETRY_AFTER
-        if oauth.refresh_token_env and tokens.refresh_token:
-            self._refresh_token = self._unsaved = tokens.refresh_token
-            self._save(oauth)
         if not tokens.access_token or not tokens.access_token.isprintable():
             raise Down(REFUSED, "The token endpoint's answer has no access_token.")
         life, now = tokens.expires_in or math.inf, time.monotonic()
@@ -82,11 +87,13 @@ class Credentials:
     async def _request(self, http: aiohttp.ClientSession, oauth: OAuth) -> Tokens:
         form = {"grant_type": "client_credentials"} | ({"scope": " ".join(oauth.scopes)} if oauth.scopes else {})
         if oauth.refresh_token_env:
-            form |= {"grant_type": "refresh_token", "refresh_token": self._refresh_token or self._load(oauth)}
+            form |= {"grant_type": "refresh_token", "refresh_token": self._unsaved or self._load(oauth)}
         status, body = await self._post(http, oauth, form | oauth.parameters)
         if status in (400, 401) and oauth.client_secret_env and b"invalid_grant" not in body:
             self._in_body = not self._in_body
             status, body = await self._post(http, oauth, form | oauth.parameters)
+        if status >= 500 or status == 429:
+            raise Down("Unreachable", f"The token endpoint is out of service (HTTP {status}).")
         if status != 200:
             error = f", {found[0].decode()}" if (found := _KNOWN_ERRORS.search(body)) else ""
             raise Down(REFUSED, f"The token endpoint refused (HTTP {status}{error}). Check spec.oauth.")
@@ -117,21 +124,36 @@ class Credentials:
     def _file(self, oauth: OAuth) -> Path | None:
         """Named after the first token, so that a changed Secret starts afresh."""
         name = f"refresh-token-{digest(_secret(oauth.refresh_token_env))}"
-        return Path(self._state_dir, name) if self._state_dir else None
+        return Path(self._state_dir, name) if self._state_dir and oauth.refresh_token_env else None
 
     def _load(self, oauth: OAuth) -> str:
         file = self._file(oauth)
-        if file and not os.access(file.parent, os.W_OK):
-            raise Down("StorageFailed", f"{file.parent} is not writable, so a rotated refresh token would be lost.")
         return file.read_text() if file and file.exists() else _secret(oauth.refresh_token_env)
 
     def _save(self, oauth: OAuth) -> None:
         try:
             if file := self._file(oauth):
                 _write_durably(file, self._unsaved)
-            self._unsaved = ""
+                self._unsaved = ""
         except OSError as error:
             log.error("The rotated refresh token is not stored yet: %s", error)
+
+
+@contextlib.asynccontextmanager
+async def _locked(file: Path) -> AsyncIterator[None]:
+    """Commands in local mode share the file, and each token in it works once."""
+    with contextlib.ExitStack() as stack:
+        while True:
+            try:
+                fcntl.flock(stack.enter_context(file.with_suffix(".lock").open("w")), fcntl.LOCK_EX | fcntl.LOCK_NB)
+                break
+            except BlockingIOError:
+                stack.close()
+                await asyncio.sleep(0.02)
+            except OSError:
+                message = f"{file.parent} is not writable, so a rotated refresh token would be lost."
+                raise Down("StorageFailed", message) from None
+        yield
 
 
 def _write_durably(file: Path, text: str) -> None:

@@ -251,6 +251,15 @@ async def test_client_credentials_renew_before_they_expire(protected, basic):
     assert provider.forms[-1].items() >= {"grant_type": "client_credentials", "scope": "a b", "audience": "api"}.items()
 
 
+async def test_gateways_that_share_a_refresh_token_never_send_a_spent_one(protected):
+    provider = Provider()
+    gateways = await asyncio.gather(*(protected(provider, refresh_token_env="REFRESH") for _ in range(2)))
+    clients = [await gateway.client() for gateway in gateways]
+    provider.valid.clear()
+    assert await asyncio.gather(*(client.call("echo", text="hi") for client in clients)) == ["hi", "hi"]
+    assert [form["refresh_token"] for form in provider.forms] == ["first", "refresh-1", "refresh-2", "refresh-3"]
+
+
 async def test_a_rotated_refresh_token_survives_a_rush_and_a_restart(protected, monkeypatch, tmp_path):
     provider = Provider()
     gateway = await protected(provider, refresh_token_env="REFRESH")
@@ -260,7 +269,7 @@ async def test_a_rotated_refresh_token_survives_a_rush_and_a_restart(protected, 
     assert provider.issued == 2
     await gateway.close()
     await protected(provider, refresh_token_env="REFRESH")
-    assert [file.stat().st_mode & 0o777 for file in tmp_path.iterdir()] == [0o600]
+    assert [file.stat().st_mode & 0o777 for file in tmp_path.iterdir() if file.read_text()] == [0o600]
 
     monkeypatch.setenv("REFRESH", "revoked")
     problem = await (await protected(provider, ready=False, refresh_token_env="REFRESH")).problem()
