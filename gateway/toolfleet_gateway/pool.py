@@ -20,7 +20,7 @@ from toolfleet_gateway.launched import Launcher
 from toolfleet_gateway.link import Link
 from toolfleet_gateway.messages import Message
 from toolfleet_gateway.processes import Children
-from toolfleet_gateway.wire import Down, Upstream, spawn
+from toolfleet_gateway.wire import Down, Stale, Upstream, spawn
 from toolfleet_gateway.worker import Worker
 from toolfleet_runtime import mcp
 from toolfleet_runtime.mcp import RpcError
@@ -71,6 +71,7 @@ class Pool:
         self._starting: dict[Key, asyncio.Task[Worker]] = {}
         self._eras = Eras(self.upstream)
         self._failed: tuple[float, Down] | None = None
+        self._closed = False
 
     @property
     def limit(self) -> int:
@@ -98,6 +99,8 @@ class Pool:
     async def obtain(self, key: Key) -> Worker:
         if key.modern is None and key != SPARE and SPARE in self._starting and len(self._starting) == 1:
             await asyncio.wait([self._starting[SPARE]])
+        if self._closed:
+            raise Stale
         if key in self.workers:
             return self.workers[key]
         if key not in self._starting:
@@ -106,7 +109,10 @@ class Pool:
             if self._failed and key != self.reference and time.monotonic() < self._failed[0]:
                 raise Down(self._failed[1].problem.reason, self._failed[1].message)
             self._starting[key] = spawn(self._start(key), Context())  # it outlives this call's trace
-        return await asyncio.shield(self._starting[key])
+        await asyncio.wait([starting := self._starting[key]])
+        if starting.cancelled():  # by `close`, so the call can go to the pool that takes over
+            raise Stale
+        return starting.result()
 
     def _enlist(self, key: Key, worker: Worker) -> Worker:
         self.workers[key], self._keys[worker.link] = worker, key
@@ -196,7 +202,7 @@ class Pool:
             self.workers[key].link.close()
 
     async def close(self, patience: float = 0) -> None:
-        starting = list(self._starting.values())
+        self._closed, starting = True, list(self._starting.values())
         for task in starting:
             task.cancel()
         with contextlib.suppress(ValueError):

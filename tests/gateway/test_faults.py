@@ -162,6 +162,19 @@ async def test_the_catalog_follows_a_server_that_never_announces_a_change(start,
     assert digest(catalog) == gateway.service.report.catalog
 
 
+async def test_a_call_that_waits_for_a_process_goes_to_the_pool_that_takes_over(start, gate):
+    gateway = await start(max_processes=1)
+    ann, bob = [await gateway.client(user=user) for user in ("ann", "bob")]
+    busy = asyncio.create_task(ann.call("slow", {"progressToken": 1}, **gate.arguments))
+    await eventually(lambda: ann.heard)
+    waiting = asyncio.create_task(bob.call("echo", text="hi"))
+    await eventually(lambda: gateway.service.load.now == 2)
+    gateway.change(isolation="shared")
+    assert await waiting == "hi"
+    gate.open()
+    assert await busy == "done"
+
+
 async def test_a_new_upstream_takes_over_while_calls_to_the_old_one_finish(start, gate):
     async def taken_over():
         return await client.names() == ["echo"]
