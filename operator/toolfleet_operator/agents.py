@@ -2,11 +2,9 @@
 
 import base64
 
-from msgspec.structs import replace
-
 from toolfleet_api import egress, grants, names, resolver
-from toolfleet_api.agent import Agent, Memory
-from toolfleet_api.config import AgentConfig, Config, Json, Problem
+from toolfleet_api.agent import Agent
+from toolfleet_api.config import AgentConfig, Problem
 from toolfleet_api.grants import Resource
 from toolfleet_operator import references, sandbox, workloads
 from toolfleet_operator.build import agent_pod
@@ -20,26 +18,29 @@ from toolfleet_operator.view import key_of
 
 async def reconcile(ctx: Context, agent: Agent, notes: Notes) -> Verdict:
     spec, findings = agent.spec, resolver.review(agent, ctx.fleet)
-    config = resolver.agent_config(agent, ctx.fleet, ctx.site)
     targets = [target for target, _ in grants.targets(agent, ctx.fleet)]
     memory = resolver.memory_of(agent, ctx.fleet)
     storage = memory.storage if memory and not memory.postgres else None
 
-    ways = workloads.ways_out(ctx, agent, [agent], await _database(ctx, agent, memory))
-    ways.services += [names.service_host(target).removesuffix(".svc") for target in targets]
     inputs = references.read(agent, ctx.cache)
     blocker = sandbox.check(agent, ctx.site.settings.sandbox) or inputs.missing
     exclusive = bool(storage) or inputs.exclusive
-    if exclusive and spec.replicas > 1:
-        ways.warnings.append("Only one pod runs, since it has a ReadWriteOnce volume; for more, set memory.postgres.")
     template = agent_pod.template(agent, ctx.site.settings, inputs.content, stateful=bool(storage), exclusive=exclusive)
     live = live_deployment(ctx, agent).get("spec", {}).get("template")
+    forms = agent_pod.forms(agent, template, [*(pod.obj for pod in notes.pods), *filter(None, [live])])
+    configs = {revision: resolver.agent_config(form, ctx.fleet, ctx.site) for revision, form in forms.items()}
+
+    databases = [url for form in forms.values() for url in await _database(ctx, form)]
+    ways = workloads.ways_out(ctx, agent, list(forms.values()), tuple(databases))
+    ways.services += [names.service_host(target).removesuffix(".svc") for target in targets]
+    if exclusive and spec.replicas > 1:
+        ways.warnings.append("Only one pod runs, since it has a ReadWriteOnce volume; for more, set memory.postgres.")
     plan = Plan(
         resource=agent,
         template=None if blocker else template,
         replicas=0 if spec.suspend or findings.stalled else min(spec.replicas, 1) if exclusive else spec.replicas,
         exclusive=exclusive,
-        configs=_by_revision(config, [template, *(pod.obj for pod in notes.pods), *filter(None, [live])]),
+        configs=dict(configs),
         ways=ways,
         targets=targets,
         storage=storage,
@@ -47,24 +48,16 @@ async def reconcile(ctx: Context, agent: Agent, notes: Notes) -> Verdict:
     )
     verdict = await workloads.converge(ctx, plan, notes)
 
-    verdict.fields |= workloads.tool_fields(_tool_names(config))
+    verdict.fields |= workloads.tool_fields(_tool_names(next(iter(configs.values()))))
     verdict.fields["warnings"] += findings.warnings[:20]
     if plan.replicas and not verdict.stalled:
         _weigh_tools(ctx, agent, targets, findings, verdict)
     return verdict
 
 
-def _by_revision(config: AgentConfig, pods: list[Json]) -> dict[str, Config]:
-    return {
-        agent_pod.revision_of(modules): replace(
-            config, local=tuple(t for t in config.local if t.module in (None, *modules))
-        )
-        for modules in (agent_pod.modules_of(pod["metadata"]) for pod in pods)
-    }
-
-
-async def _database(ctx: Context, agent: Agent, memory: Memory | None) -> tuple[str, ...]:
+async def _database(ctx: Context, agent: Agent) -> tuple[str, ...]:
     """The database's URL, of which only the host and port are used."""
+    memory = agent.spec.memory
     ref = memory.postgres.url_secret_ref if memory and memory.postgres else None
     found = await ctx.kube.get(SECRET, agent.ref.namespace, ref.name) if ref else None
     if not (ref and found and ref.key in found.get("data", {})):

@@ -28,6 +28,15 @@ def test_a_tool_error_goes_back_to_the_model(space):
     assert "text" in space.ask("clerk", {"call": "echo", "with": {"text": 1}}, {"say": "{last}"})
 
 
+def test_old_pods_keep_their_model_but_take_new_instructions(space):
+    before = agent("clerk")["spec"]["model"]
+    other = {"baseURL": "http://other:8000/v1", "apiKeySecretRef": {"name": "absent", "key": "key"}}
+    space.patch("agent/clerk", model=other, instructions="Be brief.")
+    until(lambda: space.ask("clerk", {"say": "{system}"}) == "Be brief.")
+    space.patch("agent/clerk", model=before | {"apiKeySecretRef": None})
+    space.ready("agent/clerk")
+
+
 def test_servers_and_tools_come_and_go_with_no_restart(space, record_property):
     pods = space.pods("clerk", "agent").keys()
     space.start(probe("late", labels={"team": "ops"}, isolation="shared"))
