@@ -37,7 +37,8 @@ def fleet(space):
 
 def token_of(space, name, target, lifetime=60, posing_as=None):
     """A token as the Agent's pod signs it."""
-    packed = space.get("secret", f"toolfleet.agent.{name}")["data"]["agent.json.gz"]
+    files = space.get("secret", f"toolfleet.agent.{name}")["data"]
+    packed = next(content for key, content in files.items() if key.endswith(".json.gz"))
     key = tokens.private_key(unpack(base64.b64decode(packed), AgentConfig).signing_key)
     caller = f"agent:{space.name}/{posing_as or name}"
     claims = {"iss": caller, "sub": caller, "aud": space.door(target)["url"], "exp": int(time.time()) + lifetime}
