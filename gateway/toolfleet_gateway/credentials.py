@@ -72,7 +72,7 @@ class Credentials:
     async def _renew(self, http: aiohttp.ClientSession, oauth: OAuth) -> None:
         try:
             file = self._file(oauth)
-            async with _locked(file) if file else contextlib.nullcontext():
+            async with _locked(file.parent) if file else contextlib.nullcontext():
                 tokens = await self._request(http, oauth)
                 if oauth.refresh_token_env and tokens.refresh_token:
                     self._unsaved = tokens.refresh_token
@@ -140,20 +140,20 @@ class Credentials:
 
 
 @contextlib.asynccontextmanager
-async def _locked(file: Path) -> AsyncIterator[None]:
-    """Commands in local mode share the file, and each token in it works once."""
-    with contextlib.ExitStack() as stack:
+async def _locked(directory: Path) -> AsyncIterator[None]:
+    """Commands in local mode share the stored token, and it works once."""
+    if not os.access(directory, os.W_OK):
+        raise Down("StorageFailed", f"{directory} is not writable, so a rotated refresh token would be lost.")
+    descriptor = os.open(directory, os.O_RDONLY)
+    try:
         while True:
-            try:
-                fcntl.flock(stack.enter_context(file.with_suffix(".lock").open("w")), fcntl.LOCK_EX | fcntl.LOCK_NB)
+            with contextlib.suppress(BlockingIOError):
+                fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
                 break
-            except BlockingIOError:
-                stack.close()
-                await asyncio.sleep(0.02)
-            except OSError:
-                message = f"{file.parent} is not writable, so a rotated refresh token would be lost."
-                raise Down("StorageFailed", message) from None
+            await asyncio.sleep(0.02)
         yield
+    finally:
+        os.close(descriptor)
 
 
 def _write_durably(file: Path, text: str) -> None:

@@ -260,6 +260,13 @@ async def test_gateways_that_share_a_refresh_token_never_send_a_spent_one(protec
     assert [form["refresh_token"] for form in provider.forms] == ["first", "refresh-1", "refresh-2", "refresh-3"]
 
 
+async def test_a_refresh_token_is_not_spent_where_its_successor_cannot_be_stored(protected, tmp_path):
+    tmp_path.rmdir()
+    provider = Provider()
+    problem = await (await protected(provider, ready=False, refresh_token_env="REFRESH")).problem()
+    assert (problem.reason, provider.forms) == ("StorageFailed", [])
+
+
 async def test_a_rotated_refresh_token_survives_a_rush_and_a_restart(protected, monkeypatch, tmp_path):
     provider = Provider()
     gateway = await protected(provider, refresh_token_env="REFRESH")
@@ -269,7 +276,7 @@ async def test_a_rotated_refresh_token_survives_a_rush_and_a_restart(protected, 
     assert provider.issued == 2
     await gateway.close()
     await protected(provider, refresh_token_env="REFRESH")
-    assert [file.stat().st_mode & 0o777 for file in tmp_path.iterdir() if file.read_text()] == [0o600]
+    assert [file.stat().st_mode & 0o777 for file in tmp_path.iterdir()] == [0o600]
 
     monkeypatch.setenv("REFRESH", "revoked")
     problem = await (await protected(provider, ready=False, refresh_token_env="REFRESH")).problem()
