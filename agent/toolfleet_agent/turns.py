@@ -89,7 +89,7 @@ def _add_messages(conversation: Conversation, request: Request) -> None:
     new = _without_repeats(conversation, request.messages)
     conversation.add(*refusals, *new)
     conversation.state.waiting, conversation.state.unseen = [], 0
-    missing = messages.unanswered(conversation.history) if request.messages[-1].role == "tool" else []
+    missing = messages.unanswered(conversation.history) if _is_result(request.messages[-1]) else []
     conversation.history = messages.paired(conversation.history)
     kept = set(map(id, conversation.history))
     if stray := next((message for message in new if id(message) not in kept), None):

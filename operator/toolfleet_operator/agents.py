@@ -40,7 +40,7 @@ async def reconcile(ctx: Context, agent: Agent, notes: Notes) -> Verdict:
         template=None if blocker else template,
         replicas=0 if spec.suspend or findings.stalled else min(spec.replicas, 1) if exclusive else spec.replicas,
         exclusive=exclusive,
-        configs=dict(configs),
+        configs=configs,
         ways=ways,
         targets=targets,
         storage=storage,

@@ -1,5 +1,6 @@
 """What a reconcile has decided that a workload should be."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from toolfleet_api.config import Config, Json, Problem
@@ -14,7 +15,7 @@ class Plan:
     template: Json | None  # None keeps the Deployment's
     replicas: int
     exclusive: bool
-    configs: dict[str, Config]  # by revision
+    configs: Mapping[str, Config]  # by revision
     ways: Ways
     files: dict[str, bytes] = field(default_factory=dict)
     targets: list[Resource] = field(default_factory=list)
